@@ -10,13 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::cost::{Estimator, Footprint};
 use super::implement::{Implementation, REWRITES};
 use super::product::{GemmDim, Product, Strategy};
-use super::schedule::{Distribution, Schedule, Tiling};
+use super::schedule::{AttentionTiling, Distribution, MAX_THREADS, Schedule, Tiling};
 use super::select::{Paths, Selector};
 use crate::chip::{Chip, MultiplyStep, Unit};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Kernel;
 
-const MAX_THREADS: i64 = 1024;
 const MAX_TILE_POINTS: i64 = 1 << 16;
 
 /// docs/schedules.md describes each field.
@@ -92,12 +91,16 @@ impl Schedule {
     pub fn config(&self) -> Config {
         let (tiling, tile_sizes, workers) = match self {
             Self::Tiled(_, tiling) => (Some(tiling), tiling.tile.clone(), tiling.workers.to_vec()),
+            Self::Attention(it) => (None, vec![it.queries, it.keys], vec![it.query_waves, it.head_waves]),
             Self::Generic(it) => {
                 let workers = vec![it.output_threads, it.reduction_threads];
                 (None, vec![it.vector * workers[0], it.unroll * workers[1]], workers)
             }
         };
-        let multiply = tiling.map(|tiling| tiling.multiply);
+        let multiply = match self {
+            Self::Attention(it) => Some(it.multiply),
+            _ => tiling.map(|tiling| tiling.multiply),
+        };
         Config {
             strategy: self.strategy(),
             tile_sizes,
@@ -157,10 +160,12 @@ impl Config {
             numbers.all(|number| (1..=MAX_TILE_POINTS).contains(number)),
             "tile sizes and workers must be from 1 to {MAX_TILE_POINTS}"
         );
-        if self.strategy == Strategy::Generic {
-            return self.distribution(kernel, chip).map(Schedule::Generic);
-        }
         let flat = kernel.flattened();
+        match self.strategy {
+            Strategy::Generic => return self.distribution(kernel, chip).map(Schedule::Generic),
+            Strategy::Attention => return self.attention(&flat, chip).map(Schedule::Attention),
+            _ => {}
+        }
         let product = Product::recognise(&flat)?.shaped(kernel, self.strategy)?;
         let tiling = self.tiling(&product, chip)?;
         check_tile(&product, &tiling)?;
@@ -210,12 +215,37 @@ impl Config {
         Ok(distribution)
     }
 
+    fn attention(&self, flat: &Kernel, chip: &Chip) -> Result<AttentionTiling, String> {
+        let attention = flat.attention().ok_or("the op is not attention")?;
+        require!(
+            self.promote_operands.is_none() && self.lds_buffers.is_none() && self.wave_size.is_none(),
+            "it has no choice of LDS buffers or wave size"
+        );
+        let (&[queries, keys], &[query_waves, head_waves]) = (&self.tile_sizes[..], &self.workers[..]) else {
+            return Err(
+                "`tile_sizes` needs the queries and the keys, and `workers` the waves that share the \
+                        queries and the head"
+                    .into(),
+            );
+        };
+        let multiply =
+            self.multiply_step(AttentionTiling::multiply_steps(&attention, chip).collect(), chip)?;
+        let (attention, wave_size) = (attention.into(), chip.wave_sizes[0].into());
+        let tiling =
+            AttentionTiling { attention, multiply, wave_size, queries, keys, query_waves, head_waves };
+        let (across, granule) = (query_waves * tiling.columns(), tiling.granule());
+        require!(queries % across == 0, "the queries of a tile must be a multiple of {across}");
+        require!(keys % granule == 0, "the keys of a step must be a multiple of {granule}");
+        check_threads(tiling.threads())?;
+        tiling.misfit(chip).map_or(Ok(tiling), Err)
+    }
+
     fn tiling(&self, product: &Product, chip: &Chip) -> Result<Tiling, String> {
         require!(
             self.promote_operands.as_ref().is_none_or(|operands| operands == &[0, 1]),
             "it always promotes operands 0 and 1"
         );
-        let multiply = self.multiply_step(product, chip)?;
+        let multiply = self.multiply_step(product.multiply_steps(chip).collect(), chip)?;
         let wave_sizes = &chip.wave_sizes[..if multiply.is_matrix() { 1 } else { chip.wave_sizes.len() }];
         let wave_size = self.wave_size.unwrap_or(wave_sizes[0].into());
         require!(
@@ -230,15 +260,19 @@ impl Config {
         Ok(Tiling { multiply, wave_size, tile: self.tile_sizes.clone(), workers, lds_buffers })
     }
 
-    fn multiply_step(&self, product: &Product, chip: &Chip) -> Result<&'static MultiplyStep, String> {
+    fn multiply_step(
+        &self,
+        usable: Vec<&'static MultiplyStep>,
+        chip: &Chip,
+    ) -> Result<&'static MultiplyStep, String> {
         require!(
             self.mma_kind.is_none() || self.dot_kind.is_none(),
             "give `mma_kind` or `dot_kind`, not both"
         );
         let name = self.mma_kind.as_deref().or(self.dot_kind.as_deref());
         let is_named = |step: &&MultiplyStep| name.map_or(step.unit == Unit::Fma, |name| step.name == name);
-        product.multiply_steps(chip).find(is_named).ok_or_else(|| {
-            let usable = product.multiply_steps(chip).map(|step| step.name).format(", ");
+        usable.iter().copied().find(is_named).ok_or_else(|| {
+            let usable = usable.iter().map(|step| step.name).format(", ");
             format!("{} cannot use `{}` for this op; it can use [{usable}]", chip.name, name.unwrap_or("fma"))
         })
     }

@@ -4,6 +4,7 @@
 //! whenever their function's requirements hold, and that have no loop of extent 1.
 
 mod algebra;
+mod attention;
 mod batch;
 mod fuse;
 mod graph;
@@ -29,6 +30,7 @@ pub(crate) fn run(
     let (mut outliner, mut folder) = (Outliner::default(), Folder::FRESH);
     for function in Op::root(module).entry_points() {
         let mut graph = lift::function(function, warnings)?;
+        attention::fuse(&mut graph);
         folder.allow_for(graph.ids().filter_map(|vertex| graph.constant(vertex)).map(<[u8]>::len).sum());
         let kernels = fuse::kernels(&mut graph, &mut folder)?;
         let kernels = kernels.into_iter().flat_map(|kernel| phases::split(kernel, &graph));

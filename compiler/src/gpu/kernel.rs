@@ -1,10 +1,11 @@
 //! A flat kernel with its schedule: all that one GPU function is built from.
 
+use super::attention;
 use super::emit::Emitter;
 use super::generic::Generic;
 use super::tiled::Tiled;
 use crate::chip::Chip;
-use crate::config::Schedule;
+use crate::config::{AttentionTiling, Schedule};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Index, Kernel, TensorId, Variable};
 
@@ -32,6 +33,7 @@ pub(crate) struct GpuKernel {
 enum Body {
     Generic(Generic),
     Tiled(Box<Tiled>),
+    Attention(AttentionTiling),
 }
 
 impl GpuKernel {
@@ -47,6 +49,13 @@ impl GpuKernel {
                     Body::Tiled(tiled.into()),
                 )
             }
+            Schedule::Attention(it) => (
+                it.workgroups(),
+                it.threads(),
+                it.wave_size as u32,
+                it.lds_bytes(),
+                Body::Attention(it.clone()),
+            ),
             Schedule::Generic(it) => {
                 let generic = Generic::new(&kernel, *it);
                 (
@@ -81,6 +90,7 @@ impl GpuKernel {
             _ if self.workgroups.range().max <= 0 => {}
             Body::Generic(generic) => generic.emit(e, &self.kernel, &workgroup, &thread),
             Body::Tiled(tiled) => tiled.emit(e, &self.kernel, &workgroup, &thread),
+            Body::Attention(tiling) => attention::emit(e, &self.kernel, tiling, &workgroup, &thread),
         }
     }
 
@@ -90,6 +100,7 @@ impl GpuKernel {
         let number = |slice: i64| match &self.body {
             Body::Generic(generic) => generic.workgroup_of(&point, &slice.into()),
             Body::Tiled(tiled) => tiled.workgroup_of(&point, &slice.into()),
+            Body::Attention(tiling) => attention::workgroup_of(tiling, &point),
         };
         (0..self.kernel.slice_count().value_at(&[], sizes))
             .map(|slice| number(slice).value_at(&[], sizes))
@@ -101,6 +112,7 @@ impl GpuKernel {
         match &self.body {
             Body::Generic(generic) => generic.points_of(workgroup, sizes),
             Body::Tiled(tiled) => tiled.points_of(workgroup, sizes),
+            Body::Attention(tiling) => attention::points_of(tiling, workgroup, sizes),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The builders know nothing of layouts, rank or groups. They choose which points each thread handles,
 //! as indices in terms of its workgroup and thread numbers, and `emit` does the rest.
 
+mod attention;
 mod emit;
 mod generic;
 mod kernel;

@@ -3,6 +3,7 @@
 //! The estimate only ranks tilings; it is never reported as a result. Its cycle counts and shares, here and
 //! in `core`, are fitted to the modelled times of about 30 schedules each of 47 convolutions on gfx1100.
 
+mod attention;
 mod core;
 mod usage;
 

@@ -67,7 +67,7 @@ impl Implementation {
                 Schedule::Tiled(product, tiling) => {
                     Some(Estimator::new(product, &footprint, chip, 1).usage(tiling))
                 }
-                Schedule::Generic(_) => None,
+                _ => None,
             };
             Ok(Launch { reduction: kernel.reduction(), kernel, schedule, has_own_schedule, footprint, usage })
         });
@@ -101,6 +101,7 @@ impl Launch {
             (Schedule::Tiled(product, tiling), Some(usage), steps) => {
                 Estimator::new(product, &self.footprint, chip, size).tiled_us(tiling, usage, steps, bytes)
             }
+            (Schedule::Attention(tiling), ..) => tiling.time_us(chip, size, bytes),
             (Schedule::Generic(it), _, Some(steps)) => {
                 cost::generic_us(chip, (steps * it.reduction_threads * it.unroll) as f64, bytes)
             }
@@ -112,6 +113,7 @@ impl Launch {
     pub(super) fn registers(&self) -> i64 {
         match &self.schedule {
             Schedule::Tiled(..) => self.usage.map_or(0, |usage| usage.registers),
+            Schedule::Attention(tiling) => tiling.registers(),
             Schedule::Generic(distribution) => distribution.vector * distribution.unroll,
         }
     }

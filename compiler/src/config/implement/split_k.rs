@@ -68,6 +68,7 @@ fn offers(launch: &Launch, chip: &Chip, size: i64) -> Vec<i64> {
                 .flatten()
                 .collect()
         }
+        Schedule::Attention(_) => Vec::new(),
         // Enough slices for a few workgroups on each core, if that saves a good part of the steps.
         Schedule::Generic(it) => {
             let workgroups =

@@ -27,6 +27,7 @@ pub(crate) enum Strategy {
     Contraction,
     Igemm,
     Direct,
+    Attention,
     Generic,
 }
 
@@ -106,7 +107,7 @@ impl Product {
             Strategy::Contraction => prove_contraction(kernel).map(|()| self.merged())?,
             Strategy::Igemm => self.merged(),
             Strategy::Direct => self.windowed(),
-            Strategy::Generic => return Err("it has no tiles"),
+            Strategy::Attention | Strategy::Generic => return Err("it is not for one product"),
         };
         product.operands.iter_mut().for_each(|operand| operand.accesses = AxisAccess::of(operand));
         Ok(Self { strategy, ..product })

@@ -1,5 +1,6 @@
 //! How the loops of one launch are shared among workgroups and threads.
 
+mod attention;
 mod distribution;
 mod reads;
 mod thread_tile;
@@ -7,6 +8,7 @@ mod tiling;
 
 use std::sync::Arc;
 
+pub(crate) use self::attention::{AttentionTiling, LdsTile};
 pub(crate) use self::distribution::Distribution;
 pub(super) use self::reads::Reads;
 pub(crate) use self::thread_tile::{ThreadTile, TilePoint};
@@ -14,10 +16,11 @@ pub(crate) use self::tiling::Tiling;
 use super::product::{Product, Strategy};
 use crate::ir::{Index, Reduction};
 
-/// Only a [`Tiling`] promotes operands to LDS, so `Generic` cannot.
+/// Only a tiling promotes operands to LDS, so `Generic` cannot.
 #[derive(Clone, Debug)]
 pub(crate) enum Schedule {
     Tiled(Arc<Product>, Tiling),
+    Attention(AttentionTiling),
     Generic(Distribution),
 }
 
@@ -25,6 +28,7 @@ impl Schedule {
     pub fn strategy(&self) -> Strategy {
         match self {
             Self::Tiled(product, _) => product.strategy(),
+            Self::Attention(_) => Strategy::Attention,
             Self::Generic(_) => Strategy::Generic,
         }
     }
@@ -33,6 +37,7 @@ impl Schedule {
     pub(super) fn steps(&self, reduction: &Reduction) -> Index {
         match self {
             Self::Tiled(product, tiling) => tiling.steps(product),
+            Self::Attention(tiling) => tiling.steps(),
             Self::Generic(distribution) => {
                 reduction.terms().div_ceil(distribution.reduction_threads * distribution.unroll)
             }
@@ -43,6 +48,7 @@ impl Schedule {
     pub(super) fn longest_sum(&self) -> i64 {
         let terms_per_step = match self {
             Self::Tiled(product, tiling) => tiling.points(product, super::product::GemmDim::Reduction),
+            Self::Attention(tiling) => tiling.keys,
             Self::Generic(distribution) => distribution.unroll,
         };
         (MAX_TERMS_PER_SUM / terms_per_step).max(1)
@@ -51,3 +57,6 @@ impl Schedule {
 
 /// Longer sums are split, because one f32 sum of more terms loses too many digits.
 pub(super) const MAX_TERMS_PER_SUM: i64 = 1 << 15;
+
+/// In a workgroup.
+pub(super) const MAX_THREADS: i64 = 1024;

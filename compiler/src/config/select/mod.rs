@@ -15,9 +15,10 @@ pub(crate) use self::search::Effort;
 use super::cost::{Estimator, Footprint};
 use super::implement::{Implementation, REWRITES, Rewrite, split_k};
 use super::product::{Product, Strategy};
-use super::schedule::{Distribution, Schedule};
+use super::schedule::{AttentionTiling, Distribution, Schedule};
 use crate::chip::Chip;
 use crate::diagnostic::Diagnostic;
+use crate::ir::analysis::Attention;
 use crate::ir::{Kernel, Opcode, Scalar};
 
 /// The convolution paths that the user allows.
@@ -89,8 +90,22 @@ impl<'a> Selector<'a> {
         all.into_iter().map(|it| self.rewrites(Schedule::Generic(it), size).swap_remove(0)).collect()
     }
 
+    fn attention(&self, attention: Attention, size: i64, effort: Effort) -> Vec<Candidate> {
+        let dram_bytes = Footprint::of(&self.flat).dram_bytes(size);
+        let all = AttentionTiling::all(&attention.into(), self.chip).into_iter();
+        let fitting = all.filter(|it| it.misfit(self.chip).is_none()).collect_vec();
+        let has_matrix = fitting.iter().any(|it| it.multiply.is_matrix());
+        let fitting = fitting.into_iter().filter(|it| it.multiply.is_matrix() == has_matrix);
+        let priced = fitting.map(|it| (it.time_us(self.chip, size, dram_bytes), it));
+        let finalists = priced.sorted_by(|a, b| a.0.total_cmp(&b.0)).take(effort.finalists);
+        finalists.map(|(_, it)| self.implement(Schedule::Attention(it), None, size)).collect()
+    }
+
     /// The most promising of the search's tilings, estimated in full.
     fn tiled(&self, size: i64, effort: Effort) -> Vec<Candidate> {
+        if let Some(attention) = self.flat.attention() {
+            return self.attention(attention, size, effort);
+        }
         let steps = search::multiply_steps(&self.products.iter().map(Arc::as_ref).collect_vec(), self.chip);
         let footprint = Footprint::of(&self.flat);
         let sketches = izip!(&self.products, steps).flat_map(|(product, steps)| {

@@ -9,6 +9,7 @@ mod lds;
 mod mask;
 mod runs;
 mod scalar;
+mod wave;
 
 use std::cell::RefCell;
 use std::collections::HashMap;

@@ -241,6 +241,11 @@ impl Evaluation<'_, '_, '_> {
 }
 
 impl Emitter<'_, '_> {
+    pub fn data(&self, wanted: &[Wanted]) -> Vec<Datum> {
+        let reads = Reads::plan(self, wanted);
+        reads.finish(self, &reads.issue(self), wanted)
+    }
+
     pub fn evaluate(&self, wanted: &[Wanted]) -> Vec<Value> {
         let reads = Reads::plan(self, wanted);
         reads.values(self, &reads.issue(self), wanted)

@@ -10,7 +10,6 @@ use crate::chip::Unit;
 use crate::config::{GemmDim, ThreadTile, TilePoint};
 use crate::gpu::emit::{Datum, Emitter, Portion};
 use crate::ir::{Element, Index, Opcode, Variable};
-use crate::mlir::Name;
 use crate::mlir::builder::{Type, Value};
 
 /// A thread's elements of an operand, by depth, batch and repeat.
@@ -165,7 +164,8 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
                     [(0, rows.get(&(depth, batch, row))), (1, columns.get(&(depth, batch, column)))];
                 let [row, column] =
                     operands.map(|(operand, data)| self.operand(operand, data.unwrap_or(&zeros)));
-                *sum = self.step(row, column, *sum);
+                let signs = product.operands.each_ref().map(|operand| operand.is_signed);
+                *sum = self.e.multiply(tiling.multiply, [row, column, *sum], signs);
             }
         }
     }
@@ -236,33 +236,6 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
             }
             (_, Element::I8) if self.tiled.tiling.multiply.unit == Unit::Dot => words(),
             (_, element) => e.reinterpret(words(), Type::Vector(data.len(), element)),
-        }
-    }
-
-    /// `sum + rows * columns`.
-    fn step(&self, rows: Value, columns: Value, sum: Value) -> Value {
-        let (b, multiply) = (self.e.b, self.tiled.tiling.multiply);
-        let operands = [rows, columns, sum];
-        let [m, n, k] = [multiply.m, multiply.n, multiply.k].map(|size| format!("{size} : i32"));
-        let shape = [("m", m.as_str()), ("n", &n), ("k", &k)];
-        match multiply.unit {
-            Unit::Wmma => {
-                let flags = self.tiled.product.operands.iter().zip(["unsignedA", "unsignedB"]);
-                let unsigned =
-                    flags.filter(|(operand, _)| !operand.is_signed).map(|(_, flag)| (flag, "unit"));
-                b.pure(Name::Wmma, &operands, &chain(shape, unsigned).collect_vec(), sum.ty)
-            }
-            Unit::Mfma => b.pure(Name::Mfma, &operands, &shape, sum.ty),
-            Unit::Dot => {
-                let clamp = b.constant(Element::I1, 0);
-                b.intrinsic(
-                    multiply.intrinsic.expect("a dot product has one"),
-                    &[rows, columns, sum, clamp],
-                    sum.ty,
-                )
-            }
-            Unit::Fma if multiply.accumulator.is_float() => b.pure(Name::LlvmFma, &operands, &[], sum.ty),
-            Unit::Fma => b.binary(Opcode::AddI, sum, b.binary(Opcode::MulI, rows, columns)),
         }
     }
 }

@@ -1,0 +1,149 @@
+//! Finds `softmax(f(Q K)) V` by what it computes, and makes it one reduction that keeps no scores.
+//!
+//! `f` is any elementwise function: scales, biases, masks and roundings. The division by the softmax's total may
+//! come before or after the second product. The vertices in between are left as they are, and are dropped later if
+//! nothing else reads them.
+
+mod softmax;
+mod trace;
+
+use std::cell::OnceCell;
+use std::f64::consts::LOG2_E;
+
+use itertools::Itertools;
+
+use self::softmax::{MaskedRows, Softmax};
+use self::trace::Tracer;
+use super::algebra::{binary, has_assert, op, select};
+use super::graph::{Definition, Graph};
+use crate::ir::Opcode::*;
+use crate::ir::analysis::WeightedTerm;
+use crate::ir::{
+    Accumulator, AccumulatorId, Condition, Element, FloatPredicate, Index, Node, Reduction, Scalar, TensorId,
+    bits,
+};
+
+/// A workgroup holds a whole head of some queries in its registers.
+const MAX_HEAD_SIZE: i64 = 512;
+
+pub(super) fn fuse(graph: &mut Graph) {
+    let read_bytes = OnceCell::new();
+    for vertex in graph.ids() {
+        let is_narrowed = || read_bytes.get_or_init(|| widest_reads(graph))[vertex] <= 2;
+        if let Some(formula) = fused(graph, vertex, &is_narrowed) {
+            graph.vertices[vertex].definition = Definition::Computed(formula);
+        }
+    }
+}
+
+fn fused(graph: &Graph, vertex: TensorId, is_narrowed: &dyn Fn() -> bool) -> Option<Scalar> {
+    let Definition::Computed(formula) = &graph.vertices[vertex].definition else { return None };
+    if !formula.element().is_float() || !formula.reduces() && formula.operands_of(DivF).is_none() {
+        return None;
+    }
+    let shape = graph.shape(vertex);
+    let mut tracer = Tracer::new(graph, shape.len());
+    let softmax = Softmax::under(&mut tracer, &graph.load(vertex, Index::loops(shape)))?;
+    let (load, dot) = softmax.dot_product(&mut tracer)?;
+    let channels = &softmax.value.used_loops() - &softmax.score.used_loops();
+    let channels: Index = channels.into_iter().map(|id| shape[id].clone()).product();
+    if ![&channels, &dot.extent].iter().all(|it| it.as_constant().is_some_and(|it| it <= MAX_HEAD_SIZE)) {
+        return None;
+    }
+
+    // The source's own roundings are dropped, so they must be no coarser than the kernel's.
+    let roundings = tracer.roundings.clone();
+    let [query, key] = dot.factors()?;
+    let [(narrow_query, query_scale), (narrow_key, key_scale)] = [&query, &key].map(|it| tracer.unscaled(it));
+    let (narrow_value, value_scale) = tracer.unscaled(&softmax.value);
+    let may_round = || !roundings.is_empty() || formula.element().bytes() == 2 || is_narrowed();
+    let element =
+        [&narrow_query, &narrow_key, &narrow_value].map(Scalar::element).into_iter().all_equal_value();
+    let element = element
+        .ok()
+        .filter(|it| it.bytes() == 2 && value_scale == one() && may_round())
+        .unwrap_or(Element::F32);
+    if roundings.iter().any(|&rounding| rounding != element) {
+        return None;
+    }
+    let ([query, key, value], scale) = match element {
+        Element::F32 => ([query, key, softmax.value.clone()], one()),
+        _ => ([narrow_query, narrow_key, narrow_value].map(single), binary(MulF, query_scale, key_scale)),
+    };
+
+    let update = binary(AddF, Scalar::accumulator(Element::F32, AccumulatorId(0)), binary(MulF, query, key));
+    let sum = Accumulator { init: Scalar::zero(Element::F32), update };
+    let sum = Reduction::new(Tracer::DEPTH + shape.len(), vec![dot.extent.clone()], vec![sum]);
+    let sum = plus(&dot.init, times(sum.result(AccumulatorId(0)), scale));
+    let product = dot.result_with(&sum);
+    let score = softmax.score.map(&mut |node| if node == load { product.clone() } else { node });
+    let (score, sharpness) = in_base_two(single(score));
+    let reduction = WeightedTerm { score, sharpness, value, element }
+        .reduction(tracer.keys(), vec![softmax.keys.clone()]);
+    let mean = plus(&softmax.init, mean(&softmax, reduction));
+    let mean = if formula.element() == Element::F32 { mean } else { op(TruncF, formula.element(), [mean]) };
+    (formula.element().bytes() <= 4 && !has_assert(&mean)).then_some(mean)
+}
+
+/// The weighted sum over the total. Both are 0 in a row whose scores are all minus infinity.
+fn mean(softmax: &Softmax, reduction: Reduction) -> Scalar {
+    let [total, sum] = [WeightedTerm::TOTAL, WeightedTerm::SUM].map(|id| reduction.clone().result(id));
+    let zero = Scalar::zero(Element::F32);
+    let is_masked = op(CmpF(FloatPredicate::Oeq), Element::I1, [total.clone(), zero.clone()]);
+    let divisor = match softmax.masked_rows {
+        MaskedRows::NanEvenWithoutKeys => total.clone(),
+        MaskedRows::Nan => Scalar::guard([Condition::at_least(&softmax.keys, 1)], total.clone(), one()),
+        MaskedRows::Zero | MaskedRows::ZeroAsAnyNan => select(is_masked, one(), total.clone()),
+    };
+    let mean = binary(MulF, sum, binary(DivF, one(), divisor));
+    match softmax.masked_rows {
+        MaskedRows::ZeroAsAnyNan => select(op(IsNan, Element::I1, [total]), zero, mean),
+        _ => mean,
+    }
+}
+
+/// A score and a constant whose product is `score` in base 2. A score that may hold the lowest float, as masks
+/// do, cannot take that factor itself until its maximum has been subtracted.
+fn in_base_two(score: Scalar) -> (Scalar, Scalar) {
+    let log2_e = Scalar::constant(Element::F32, bits::rounded(Element::F32, LOG2_E));
+    let is_dot = |it: &Scalar| it.as_reduction().is_some();
+    match score.operands_of(MulF) {
+        Some([dot, scale] | [scale, dot]) if is_dot(dot) && scale.as_constant().is_some() => {
+            (binary(MulF, dot.clone(), binary(MulF, scale.clone(), log2_e)), one())
+        }
+        _ => (score, log2_e),
+    }
+}
+
+/// For each vertex, the bytes of the widest type in which anything reads it. A narrowing reads its own type.
+fn widest_reads(graph: &Graph) -> Vec<usize> {
+    let mut widest = vec![0; graph.vertices.len()];
+    graph.results.iter().for_each(|&result| widest[result] = usize::MAX);
+    for vertex in graph.ids().rev() {
+        let Some(formula) = graph.formula(vertex) else { continue };
+        let bytes = match formula.node() {
+            Node::Load { .. } => widest[vertex],
+            Node::Op(TruncF, operands) if operands[0].as_load().is_some() => formula.element().bytes(),
+            _ => usize::MAX,
+        };
+        formula.loads().into_iter().for_each(|(operand, _)| widest[operand] = widest[operand].max(bytes));
+    }
+    widest
+}
+
+fn one() -> Scalar {
+    Scalar::constant(Element::F32, 1f32.to_bits().into())
+}
+
+/// A float of at most 32 bits, as an f32.
+fn single(value: Scalar) -> Scalar {
+    if value.element() == Element::F32 { value } else { op(ExtF, Element::F32, [value]) }
+}
+
+fn times(value: Scalar, scale: Scalar) -> Scalar {
+    if scale == one() { value } else { binary(MulF, value, scale) }
+}
+
+fn plus(init: &Scalar, sum: Scalar) -> Scalar {
+    if trace::is_constant(init, 0.0) { sum } else { binary(AddF, init.clone(), sum) }
+}

@@ -216,7 +216,7 @@ pub(super) fn uses<'c, 'm>(value: Value<'c, 'm>) -> Vec<(Op<'c, 'm>, usize)> {
 }
 
 /// An op of the module, whatever it was reached through.
-fn rebind<'c, 'm>(op: Op) -> Op<'c, 'm> {
+pub(super) fn rebind<'c, 'm>(op: Op) -> Op<'c, 'm> {
     // SAFETY: callers pass ops that are in the module, or that they move there.
     unsafe { OperationRef::from_raw(op.to_raw()) }
 }

@@ -5,6 +5,7 @@
 //! then runs several times: once exactly, and then with every sum and math function moved by as much as a
 //! correct kernel may err. How far that moves each result is its tolerance, whatever ops lie between.
 
+mod attention;
 mod buffers;
 mod edit;
 mod generic;
@@ -177,6 +178,7 @@ fn rewrite<'c>(
 ) -> FunctionType<'c> {
     let (editor, function) = (Editor::new(context), subject(module));
     let body = edit::body(function);
+    attention::mark_weights(&editor, function);
     if sampled {
         points::return_points(&editor, body);
     }

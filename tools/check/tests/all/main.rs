@@ -1,5 +1,6 @@
 //! Tests of the numbers: first of the reference itself, then of rcc against it.
 
+mod attention;
 mod draw;
 mod graphs;
 mod harness;

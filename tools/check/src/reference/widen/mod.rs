@@ -9,9 +9,9 @@ use melior::ir::operation::OperationLike;
 use melior::ir::{Value, ValueLike};
 
 use self::sum::Sum;
-use super::SPREAD;
 use super::edit::{self, Editor, Op};
 use super::generic::Generic;
+use super::{SPREAD, attention};
 use crate::card::Card;
 
 /// Drops what sampling has left unused, and reuses whatever else it can.
@@ -24,6 +24,10 @@ const EXACT_MATH: [&str; 9] =
 /// What other math functions may err by, in units in the last place. OpenCL, for which ocml is written,
 /// allows 3 to 5 for exp, log and the trigonometric ones.
 const MATH_ULPS: f64 = 4.0;
+
+/// What stands in for the rounding of attention's weights, in units of their narrow type. A rounding errs by half
+/// a unit at most, but an error that all weights share cancels, and so only the draws show its effect.
+const WEIGHT_ULPS: f64 = 2.0;
 
 /// What sums may err by, beyond rounding errors that fall at random.
 #[derive(Clone, Copy, Debug, Default)]
@@ -108,7 +112,8 @@ fn nudge(element: &str) -> String {
 fn nudge_math<'c, 'm>(editor: &Editor<'c>, op: Op<'c, 'm>, run: Value<'c, 'm>) {
     let result = edit::result(op, 0);
     let element = result.r#type().to_string();
-    let Some(epsilon) = epsilon(&element) else { return };
+    let Some(own) = epsilon(&element) else { return };
+    let rounding = attention::rounded_to(op).and_then(|narrow| epsilon(&narrow)).unwrap_or_default();
     let text = format!(
         "{}
          %size = math.absf %value : f64
@@ -116,7 +121,7 @@ fn nudge_math<'c, 'm>(editor: &Editor<'c>, op: Op<'c, 'm>, run: Value<'c, 'm>) {
          %bound = arith.mulf %size, %relative : f64
          {}",
         extend("value", "result", &element),
-        MATH_ULPS * epsilon,
+        MATH_ULPS * own + WEIGHT_ULPS * rounding,
         nudge(&element),
     );
     editor.redirect(result, || editor.value(edit::next(op), &[("result", result), ("run", run)], &text));

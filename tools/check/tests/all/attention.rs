@@ -1,0 +1,255 @@
+//! Random attention, as several front ends spell it, on random chips. [`crate::seeds`] says how cases are chosen.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+
+use fastrand::Rng;
+use itertools::{Itertools, chain};
+use rcc_check::data;
+use rcc_runtime::{ElementType, Tensor, TensorType};
+
+use crate::draw::{one_in, pick};
+use crate::harness::{self, Conditions, Paths};
+use crate::seeds;
+
+const QUICK_CASES: u64 = 16;
+
+#[test]
+fn random_attention_is_right_in_one_launch() {
+    let mut failed = Vec::new();
+    for seed in seeds::chosen(QUICK_CASES) {
+        let rng = &mut Rng::with_seed(seed);
+        let (chip, conditions) = (seeds::chip(rng), Conditions { card: rng.bool(), unsplit: false });
+        let (text, arguments) = draw(rng);
+        let options = harness::options(&chip, Paths::Both);
+        let failure = match harness::check_under(conditions, &text, &arguments, &options, None) {
+            Ok(checked) if checked.launches == 1 && checked.uses("attention") => continue,
+            Ok(checked) => checked.kernels.iter().join("\n"),
+            Err(failure) => failure,
+        };
+        let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("attention{seed}.mlir"));
+        fs::write(&file, text).unwrap();
+        let types = arguments.iter().map(Tensor::ty).join(", ");
+        println!("FAILED: seed {seed}, {} on {chip} with {types}\n{failure}", file.display());
+        failed.push(seed);
+    }
+    assert!(failed.is_empty(), "seeds that failed: {failed:?}");
+}
+
+/// A tensor of the function. Each letter names an axis: batch, head, query, key, depth or channel.
+#[derive(Clone)]
+struct Named {
+    name: String,
+    axes: String,
+    element: ElementType,
+}
+
+struct Function {
+    extents: HashMap<char, usize>,
+    dynamic: String,
+    arguments: Vec<Named>,
+    lines: Vec<String>,
+}
+
+fn draw(rng: &mut Rng) -> (String, Vec<Tensor>) {
+    use ElementType::{Bf16, F16, F32};
+    let depth = pick(rng, &[5, 32, 40, 64, 80, 128, 160, 256, 512]);
+    let channels = if one_in(rng, 3) { pick(rng, &[3, 32, 72, 200]) } else { depth };
+    let [queries, keys] = [0; 2].map(|_| if rng.bool() { rng.usize(2..150) } else { 16 * rng.usize(1..9) });
+    let extents = [rng.usize(1..3), rng.usize(1..3), queries, keys, depth, channels];
+    let dynamic = "bqk".chars().filter(|_| one_in(rng, 3)).collect();
+    let mut f = Function {
+        extents: "bhqkdc".chars().zip(extents).collect(),
+        dynamic,
+        arguments: vec![],
+        lines: vec![],
+    };
+
+    let element = pick(rng, &[F16, F16, F16, Bf16, F32]);
+    // The types of the products and of the softmax, in FX's two exports and in ONNX's.
+    let (of_products, of_softmax) = pick(rng, &[(F32, F32), (element, element), (element, F32)]);
+    let layouts = [["bhqd", "bqhd", "bhdq"], ["bhkd", "bhdk", "bkd"], ["bhkc", "bkhc", "bhck"]];
+    let [query, key, value] = layouts.map(|axes| f.argument(pick(rng, &axes), element));
+    let [mut query, mut key, value] = [query, key, value].map(|it| f.convert(it, of_products));
+    // Scores of about 3 either way, so that a few keys stand out.
+    let (scale, scales_first) = (9.0 / (depth as f64).sqrt(), rng.bool());
+    if scales_first {
+        [query, key] = [query, key].map(|it| f.scale(&it, scale.sqrt()));
+    }
+    let mut scores = f.product(&query, &key, "bhqk");
+    if !scales_first {
+        scores = f.scale(&scores, scale);
+    }
+    let scores = f.convert(scores, of_softmax);
+    let scores = f.mask(rng, scores, element);
+    let result = f.weigh(rng, &scores, &value);
+    let result = f.convert(result, element);
+
+    let types = f.arguments.iter().map(|it| TensorType {
+        element: it.element,
+        shape: it.axes.chars().map(|axis| f.extents[&axis]).collect(),
+    });
+    let mut arguments = harness::random_arguments(&types.collect_vec(), rng.u64(..));
+    if let Some(bias) = arguments.get_mut(3).filter(|it| it.element().is_float()) {
+        // One row is wholly masked, and in the next the mask ends late.
+        for position in 0..(2 * keys - 1).min(bias.shape().iter().product()) {
+            *bias = data::with_value_at(bias, position, f64::NEG_INFINITY);
+        }
+    }
+    (f.text(&result), arguments)
+}
+
+impl Function {
+    fn ty(&self, tensor: &Named) -> String {
+        let extent =
+            |axis| if self.dynamic.contains(axis) { "?".into() } else { self.extents[&axis].to_string() };
+        format!("tensor<{}x{}>", tensor.axes.chars().map(extent).join("x"), tensor.element)
+    }
+
+    fn argument(&mut self, axes: &str, element: ElementType) -> Named {
+        let argument = Named { name: format!("%arg{}", self.arguments.len()), axes: axes.into(), element };
+        for (number, axis) in axes.chars().enumerate() {
+            if self.arguments.iter().all(|earlier| !earlier.axes.contains(axis)) {
+                self.lines.push(format!("%axis_{axis} = arith.constant {number} : index"));
+                self.lines.push(format!(
+                    "%{axis} = tensor.dim {}, %axis_{axis} : {}",
+                    argument.name,
+                    self.ty(&argument)
+                ));
+            }
+        }
+        self.arguments.push(argument.clone());
+        argument
+    }
+
+    /// `body` defines `%new` from `%in0`, `%in1`, ... and `%old`, which starts as `init`. `$` is the result's type.
+    fn generic(
+        &mut self,
+        inputs: &[&Named],
+        axes: &str,
+        element: ElementType,
+        init: &str,
+        body: &str,
+    ) -> Named {
+        let result = Named { name: format!("%t{}", self.lines.len()), axes: axes.into(), element };
+        let (name, ty) = (&result.name, self.ty(&result));
+        let loops = chain(axes.chars(), inputs.iter().flat_map(|it| it.axes.chars())).unique().collect_vec();
+        let map = |axes: &str| {
+            format!("affine_map<({}) -> ({})>", loops.iter().join(", "), axes.chars().join(", "))
+        };
+        let maps = chain(inputs.iter().map(|it| map(&it.axes)), [map(axes)]).join(", ");
+        let kinds = loops
+            .iter()
+            .map(|&it| if axes.contains(it) { "\"parallel\"" } else { "\"reduction\"" })
+            .join(", ");
+        let sizes =
+            axes.chars().filter(|&it| self.dynamic.contains(it)).map(|it| format!("%{it}")).join(", ");
+        let (names, types) =
+            (inputs.iter().map(|it| &it.name).join(", "), inputs.iter().map(|it| self.ty(it)).join(", "));
+        let elements = inputs.iter().enumerate().map(|(n, it)| format!("%in{n}: {}", it.element)).join(", ");
+        let body = body.replace('$', &element.to_string());
+        self.lines.push(format!(
+            "{name}_init = arith.constant {init} : {element}
+             {name}_start = tensor.splat {name}_init [{sizes}] : {ty}
+             {name} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
+                 ins({names} : {types}) outs({name}_start : {ty}) {{
+               ^bb0({elements}, %old: {element}):
+                 {body}
+                 linalg.yield %new : {element}
+             }} -> {ty}"
+        ));
+        result
+    }
+
+    /// Gives a tensor like the first input.
+    fn map(&mut self, inputs: &[&Named], body: &str) -> Named {
+        self.generic(inputs, &inputs[0].axes, inputs[0].element, "0.0", body)
+    }
+
+    fn convert(&mut self, tensor: Named, to: ElementType) -> Named {
+        let op = if to.bytes() > tensor.element.bytes() { "extf" } else { "truncf" };
+        let body = format!("%new = arith.{op} %in0 : {} to $", tensor.element);
+        if tensor.element == to { tensor } else { self.generic(&[&tensor], &tensor.axes, to, "0.0", &body) }
+    }
+
+    fn scale(&mut self, tensor: &Named, by: f64) -> Named {
+        self.map(&[tensor], &format!("%by = arith.constant {by:.3} : $\n %new = arith.mulf %in0, %by : $"))
+    }
+
+    fn product(&mut self, a: &Named, b: &Named, axes: &str) -> Named {
+        let body = "%term = arith.mulf %in0, %in1 : $\n %new = arith.addf %old, %term : $";
+        self.generic(&[a, b], axes, a.element, "0.0", body)
+    }
+
+    /// Adds a bias, or masks by a tensor of truth values, or masks causally, or does nothing.
+    fn mask(&mut self, rng: &mut Rng, scores: Named, element: ElementType) -> Named {
+        let select = format!(
+            "%masked = arith.constant {} : $\n %new = arith.select %seen, %in0, %masked : $",
+            minus_infinity(scores.element)
+        );
+        match rng.u8(..4) {
+            0 => {
+                let bias = self.argument(pick(rng, &["bhqk", "qk", "bk"]), element);
+                let bias = self.convert(bias, scores.element);
+                self.map(&[&scores, &bias], "%new = arith.addf %in0, %in1 : $")
+            }
+            1 => {
+                let seen = self.argument(pick(rng, &["bqk", "bk"]), ElementType::I1);
+                self.map(&[&scores, &seen], &select.replace("%seen", "%in1"))
+            }
+            2 => {
+                let test = "%i = linalg.index 2 : index\n %j = linalg.index 3 : index
+                            %seen = arith.cmpi sle, %j, %i : index";
+                self.map(&[&scores], &format!("{test}\n {select}"))
+            }
+            _ => scores,
+        }
+    }
+
+    /// The softmax and the second product.
+    fn weigh(&mut self, rng: &mut Rng, scores: &Named, value: &Named) -> Named {
+        let (element, lowest) = (scores.element, minus_infinity(scores.element));
+        let max = format!("%new = arith.{} %in0, %old : $", pick(rng, &["maximumf", "maxnumf"]));
+        let max = self.generic(&[scores], "bhq", element, lowest, &max);
+        let powers =
+            self.map(&[scores, &max], "%below = arith.subf %in0, %in1 : $\n %new = math.exp %below : $");
+        let total = self.generic(&[&powers], "bhq", element, "0.0", "%new = arith.addf %in0, %old : $");
+        let (divide, axes) = ("%new = arith.divf %in0, %in1 : $", pick(rng, &["bhqc", "bqhc", "bhcq"]));
+        if value.element == element && one_in(rng, 4) {
+            let sums = self.product(&powers, value, axes);
+            return self.map(&[&sums, &total], divide);
+        }
+        let weights = self.map(&[&powers, &total], divide);
+        let zeroed = "%zero = arith.constant 0.0 : $\n %new = arith.select %none, %zero, %in0 : $";
+        let weights = match rng.u8(..3) {
+            0 => {
+                let all = format!(
+                    "%lowest = arith.constant {lowest} : {element}
+                     %masked = arith.cmpf oeq, %in0, %lowest : {element}
+                     %new = arith.andi %masked, %old : i1"
+                );
+                let all = self.generic(&[scores], "bhq", ElementType::I1, "1", &all);
+                self.map(&[&weights, &all], &zeroed.replace("%none", "%in1"))
+            }
+            1 => self.map(&[&weights], &format!("%none = arith.cmpf une, %in0, %in0 : $\n {zeroed}")),
+            _ => weights,
+        };
+        let weights = self.convert(weights, value.element);
+        self.product(&weights, value, axes)
+    }
+
+    fn text(&self, result: &Named) -> String {
+        let arguments = self.arguments.iter().map(|it| format!("{}: {}", it.name, self.ty(it))).join(", ");
+        let (lines, ty) = (self.lines.join("\n"), self.ty(result));
+        format!("func.func @main({arguments}) -> {ty} {{\n{lines}\nreturn {} : {ty}\n}}", result.name)
+    }
+}
+
+fn minus_infinity(element: ElementType) -> &'static str {
+    match element {
+        ElementType::F16 => "0xFC00",
+        ElementType::Bf16 => "0xFF80",
+        _ => "0xFF800000",
+    }
+}

@@ -35,7 +35,9 @@ pub mod format;
 mod hip;
 mod label;
 mod module;
+mod small_float;
 mod split;
+mod stand_in;
 mod tensor;
 
 #[doc(hidden)]
@@ -49,5 +51,7 @@ pub use hip::Hip;
 pub use hip::{HIP_ADVICE, Provider, visibility_settings};
 pub use label::{Label, Sign};
 pub use module::{Function, Module, Parameter};
+#[doc(hidden)]
+pub use small_float::SmallFloat;
 pub use split::call_split;
 pub use tensor::{Element, Tensor, TensorType};

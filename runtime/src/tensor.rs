@@ -40,8 +40,8 @@ pub struct Tensor {
     bytes: Vec<u8>,
 }
 
-/// A Rust type that stands for an [`ElementType`]. For `i1`, `f16` and `bf16`, which have none, use
-/// [`Tensor::new`] and [`Tensor::bytes`].
+/// A Rust type that stands for an [`ElementType`]. For `f16`, `i4` and the others that have none, use
+/// [`Tensor::new`] and [`Tensor::bytes`], or [`Tensor::narrowed`] and [`Tensor::widened`].
 pub trait Element: bytemuck::Pod {
     /// The type that it stands for.
     const TYPE: ElementType;
@@ -65,6 +65,12 @@ impl Tensor {
         }
         if element == ElementType::I1 {
             bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        } else if !element.bits().is_multiple_of(8 * element.bytes() as u32) {
+            let kept = ((1u64 << element.bits()) - 1).to_le_bytes();
+            bytes
+                .iter_mut()
+                .zip(kept[..element.bytes()].iter().cycle())
+                .for_each(|(byte, kept)| *byte &= kept);
         }
         Ok(Self { ty, bytes })
     }

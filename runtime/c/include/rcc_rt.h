@@ -25,8 +25,16 @@ typedef enum rcc_status {
   RCC_ERROR_INTERNAL = 9
 } rcc_status;
 
-/* Integers have no sign. RCC_I1 takes a byte, which is 0 or 1. */
-enum { RCC_I1, RCC_I8, RCC_I16, RCC_I32, RCC_I64, RCC_F16, RCC_BF16, RCC_F32, RCC_F64 };
+/* Integers have no sign. RCC_I1 takes a byte, which is 0 or 1. Any other element lies in the low bits of
+ * 1, 2, 4 or 8 bytes, whichever is the fewest that hold it. The other bits of an argument are ignored. */
+enum {
+  RCC_I1, RCC_I8, RCC_I16, RCC_I32, RCC_I64, RCC_F16, RCC_BF16, RCC_F32, RCC_F64,
+  RCC_F8E4M3FN, RCC_F8E5M2, RCC_F8E4M3FNUZ, RCC_F8E5M2FNUZ, RCC_F8E8M0FNU, RCC_F4E2M1FN
+};
+/* The integer of any width from 1 to 64 bits, as in RCC_INTEGER(4). */
+#define RCC_INTEGER(bits) \
+  ((bits) == 1 ? RCC_I1 : (bits) == 8 ? RCC_I8 : (bits) == 16 ? RCC_I16 : (bits) == 32 ? RCC_I32 : \
+   (bits) == 64 ? RCC_I64 : 64 + (bits))
 
 #define RCC_MAX_RANK 32
 #define RCC_BEST_DEVICE (-1)

@@ -12,7 +12,7 @@ const MAX_RANK: usize = 32;
 #[repr(C)]
 pub struct CTensor {
     data: *mut c_void,
-    /// An index into [`ElementType::ALL`].
+    /// The discriminant of an [`ElementType`].
     element: u32,
     rank: u32,
     shape: [usize; MAX_RANK],
@@ -25,8 +25,9 @@ pub extern "C" fn rcc_tensor_bytes(tensor: Option<&CTensor>) -> usize {
 
 impl CTensor {
     pub fn ty(&self) -> Result<TensorType> {
-        match (ElementType::ALL.get(self.element as usize), self.shape.get(..self.rank as usize)) {
-            (Some(&element), Some(shape)) => Ok(TensorType { element, shape: shape.to_vec() }),
+        let element = ElementType::ALL.into_iter().find(|&element| element as u32 == self.element);
+        match (element, self.shape.get(..self.rank as usize)) {
+            (Some(element), Some(shape)) => Ok(TensorType { element, shape: shape.to_vec() }),
             (None, _) => Err(invalid(format!("{} is not an element type", self.element))),
             (_, None) => Err(invalid(format!("a rank of {} is above RCC_MAX_RANK", self.rank))),
         }

@@ -4,9 +4,9 @@
 
 use fastrand::Rng;
 use half::{bf16, f16};
-use rcc_runtime::{ElementType, Tensor, TensorType};
+use rcc_runtime::{ElementType, SmallFloat, Tensor, TensorType};
 
-/// A uniform distribution. Integers take the same share of the range of an `i8`.
+/// A uniform distribution. Integers take the same share of the range of an `i8`, and narrower ones wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Distribution {
     /// [-1, 1). Sums stay small, so one wrong term stands out.
@@ -25,23 +25,29 @@ pub fn random(ty: &TensorType, distribution: Distribution, seed: u64) -> rcc_run
             Distribution::Signed => 2.0 * rng.f64() - 1.0,
             Distribution::Unit => rng.f64(),
         };
-        encode(if element.is_float() { value } else { (128.0 * value).floor() }, element, place);
+        let value = match element {
+            ElementType::F8E8M0FNU => value.abs(),
+            _ if element.is_float() => value,
+            _ => (128.0 * value).floor(),
+        };
+        encode(value, element, place);
     }
     Ok(holding(ty, bytes))
 }
 
 /// The element at this row-major position. Integers are read as signed.
 pub fn value_at(tensor: &Tensor, position: usize) -> f64 {
-    let bits = bits_at(tensor, position);
+    let (bits, unused) = (bits_at(tensor, position), 64 - tensor.element().bits());
     match tensor.element() {
-        ElementType::I1 | ElementType::I8 => f64::from(bits as i8),
-        ElementType::I16 => f64::from(bits as i16),
-        ElementType::I32 => f64::from(bits as i32),
-        ElementType::I64 => bits as i64 as f64,
+        ElementType::I1 => bits as f64,
         ElementType::F16 => f16::from_bits(bits as u16).into(),
         ElementType::Bf16 => bf16::from_bits(bits as u16).into(),
         ElementType::F32 => f32::from_bits(bits as u32).into(),
         ElementType::F64 => f64::from_bits(bits),
+        other => match SmallFloat::of(other) {
+            Some(format) => format.decode(bits as u8),
+            None => ((bits << unused) as i64 >> unused) as f64,
+        },
     }
 }
 
@@ -61,11 +67,11 @@ pub fn with_value_at(tensor: &Tensor, position: usize, value: f64) -> Tensor {
 pub(crate) fn bits_of(value: f64, element: ElementType) -> u64 {
     match element {
         ElementType::I1 => value as i64 as u64 & 1,
-        ElementType::I8 | ElementType::I16 | ElementType::I32 | ElementType::I64 => value as i64 as u64,
         ElementType::F16 => f16::from_f32(value as f32).to_bits().into(),
         ElementType::Bf16 => bf16::from_f32(value as f32).to_bits().into(),
         ElementType::F32 => (value as f32).to_bits().into(),
         ElementType::F64 => value.to_bits(),
+        _ => SmallFloat::of(element).map_or(value as i64 as u64, |format| format.encode(value).into()),
     }
 }
 

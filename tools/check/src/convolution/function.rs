@@ -69,7 +69,7 @@ impl Function<'_> {
             (true, _) => (f64::NEG_INFINITY, f64::INFINITY),
             (false, true) => (0.0, -1.0),
             (false, false) => {
-                let limit = 2f64.powi(8 * numbers.sum.bytes() as i32 - 1);
+                let limit = 2f64.powi(numbers.sum.bits() as i32 - 1);
                 (-limit, limit - 1.0)
             }
         };

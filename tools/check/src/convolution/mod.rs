@@ -223,9 +223,9 @@ impl Numbers {
     /// Signed operands of this type, summed in 32 bits unless they are wider.
     pub fn of(operand: ElementType) -> Self {
         let sum = match operand {
-            ElementType::F16 | ElementType::Bf16 => ElementType::F32,
-            ElementType::I1 | ElementType::I8 | ElementType::I16 => ElementType::I32,
-            _ => operand,
+            _ if operand.bits() >= 32 => operand,
+            _ if operand.is_float() => ElementType::F32,
+            _ => ElementType::I32,
         };
         Self { operand, sum, unsigned: [false; 2], zero_points: None, pad_value: 0.0 }
     }

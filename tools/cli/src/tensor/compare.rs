@@ -7,9 +7,9 @@ use super::number::{Number, numbers};
 
 /// Refuses types that no values could make match.
 pub fn compare_types(got: &TensorType, expected: &TensorType) -> Result<()> {
-    // NumPy has no bf16, so its files hold f32 instead.
-    let widened = (got.element, expected.element) == (ElementType::Bf16, ElementType::F32);
-    let fits = got.shape == expected.shape && (got.element == expected.element || widened);
+    // NumPy's files hold the widened type.
+    let fits =
+        got.shape == expected.shape && [got.element, got.element.widened()].contains(&expected.element);
     ensure!(fits, "it is {got}, but {expected} was expected");
     Ok(())
 }
@@ -27,7 +27,8 @@ pub fn compare(got: &Tensor, expected: &Tensor, sign: Sign, tolerance: Option<f6
     bail!("{count} of {total} elements differ; at {index:?} it is {first:#}, but {wanted:#} was expected")
 }
 
-/// Two units in the last place for the 16-bit types; room for a reordered sum for the others.
+/// Two units in the last place for the 16-bit types; room for a reordered sum for the wider ones. A unit of a
+/// small float is so large that it would pass almost anything, so those must be equal.
 fn default_tolerance(element: ElementType) -> f64 {
     match element {
         ElementType::Bf16 => 1.6e-2,

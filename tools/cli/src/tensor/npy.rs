@@ -50,11 +50,13 @@ pub fn read(mut file: impl Read) -> Result<Tensor> {
     Ok(Tensor::new(*element, shape.clone(), bytes)?)
 }
 
-/// The bytes of a version 1 file. NumPy has no bf16, so that is widened to f32, which loses nothing.
+/// The bytes of a version 1 file. A type that NumPy lacks is widened, which loses nothing.
 pub fn write(tensor: &Tensor, sign: Sign) -> Result<Vec<u8>> {
     ensure!(tensor.shape().len() <= MAX_RANK, "a .npy file cannot have more than {MAX_RANK} axes");
-    let widen = tensor.element() == ElementType::Bf16;
-    let element = if widen { ElementType::F32 } else { tensor.element() };
+    let element = tensor.element().widened();
+    if element != tensor.element() {
+        return write(&tensor.widened(sign)?, sign);
+    }
     let fits = |&(code, it): &(&str, _)| it == element && code.starts_with('u') == (sign == Sign::Unsigned);
     let (code, _) = CODES.into_iter().find(fits).expect("every type has a code, and only integers a sign");
     let order = if element.bytes() == 1 { '|' } else { '<' };
@@ -66,13 +68,7 @@ pub fn write(tensor: &Tensor, sign: Sign) -> Result<Vec<u8>> {
     let before = MAGIC.len() + version.len() + size_of::<u16>();
     let length = (before + fields.len() + 1).next_multiple_of(HEADER_ALIGNMENT) - before;
     let header = format!("{fields:width$}\n", width = length - 1);
-    let mut file = [MAGIC, &version, &(length as u16).to_le_bytes(), header.as_bytes()].concat();
-    if widen {
-        file.extend(tensor.bytes().chunks_exact(2).flat_map(|half| [0, 0, half[0], half[1]]));
-    } else {
-        file.extend(tensor.bytes());
-    }
-    Ok(file)
+    Ok([MAGIC, &version, &(length as u16).to_le_bytes(), header.as_bytes(), tensor.bytes()].concat())
 }
 
 /// Memory grows with what the file really holds, not with what its header claims.

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use half::{bf16, f16};
-use rcc_runtime::{ElementType, Sign, Tensor};
+use rcc_runtime::{ElementType, Sign, SmallFloat, Tensor};
 
 /// The exact value of an element.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,17 +23,20 @@ fn decode(element: ElementType, sign: Sign, bytes: &[u8]) -> Number {
     let mut word = [0; 8];
     word[..bytes.len()].copy_from_slice(bytes);
     let bits = u64::from_le_bytes(word);
+    if let Some(format) = SmallFloat::of(element) {
+        return Number::Float(format.decode(bits as u8));
+    }
+    let unused = 64 - element.bits();
     match element {
         ElementType::F16 => Number::Float(f16::from_bits(bits as u16).into()),
         ElementType::Bf16 => Number::Float(bf16::from_bits(bits as u16).into()),
         ElementType::F32 => Number::Float(f32::from_bits(bits as u32).into()),
         ElementType::F64 => Number::Float(f64::from_bits(bits)),
-        _ if sign == Sign::Unsigned => Number::Integer(bits.into()),
-        _ => {
-            // Shifting up and back extends the sign.
-            let unused = 64 - 8 * bytes.len();
-            Number::Integer(((bits << unused).cast_signed() >> unused).into())
+        _ if sign == Sign::Unsigned || element == ElementType::I1 => {
+            Number::Integer((bits << unused >> unused).into())
         }
+        // Shifting up and back extends the sign.
+        _ => Number::Integer(((bits << unused).cast_signed() >> unused).into()),
     }
 }
 
@@ -46,6 +49,15 @@ pub(super) fn parse(element: ElementType, text: &str, bytes: &mut Vec<u8>) -> Re
 
 fn float_bits(element: ElementType, text: &str) -> Result<u64> {
     let value: f64 = text.parse().ok().with_context(|| format!("{text:?} is not a number"))?;
+    if let Some(format) = SmallFloat::of(element) {
+        let (code, largest) = (format.encode(value), format.largest());
+        // Whatever rounds to a finite value is nearer to it than this, but one type also saturates.
+        let (stored, is_near) = (format.decode(code), value.abs() < 1.5 * largest);
+        let is_held =
+            if value.is_nan() { stored.is_nan() } else { stored == value || stored.is_finite() && is_near };
+        ensure!(is_held, "{text} is outside the range of {element}");
+        return Ok(code.into());
+    }
     let bits = match element {
         ElementType::F16 => f16::from_f64(value).to_bits().into(),
         ElementType::Bf16 => bf16::from_f64(value).to_bits().into(),
@@ -67,7 +79,7 @@ fn integer_bits(element: ElementType, text: &str) -> Result<u64> {
         "false" if element == ElementType::I1 => 0,
         _ => text.parse().ok().with_context(|| format!("{text:?} is not an integer"))?,
     };
-    let width = 8 * element.bytes();
+    let width = element.bits();
     let range = if element == ElementType::I1 { 0..2 } else { -(1 << (width - 1))..1 << width };
     if !range.contains(&value) {
         bail!("{text} does not fit in {element}");

@@ -57,6 +57,16 @@ impl Spec {
         }
     }
 
+    /// The same values as elements of this type, if theirs is the one that NumPy has in its place.
+    pub fn standing_in_for(self, element: ElementType) -> Result<Self> {
+        match self {
+            Self::Whole(tensor) if tensor.element() != element && tensor.element() == element.widened() => {
+                Ok(Self::Whole(tensor.narrowed(element)?))
+            }
+            other => Ok(other),
+        }
+    }
+
     fn from_values(ty: TensorType, text: &str) -> Result<Self> {
         let words =
             text.split(|c: char| c.is_whitespace() || ",[]".contains(c)).filter(|word| !word.is_empty());
@@ -102,7 +112,8 @@ pub fn parse_type(text: &str) -> Result<TensorType> {
         rest = after;
     }
     let Some(element) = ElementType::from_name(rest) else {
-        let names = ElementType::ALL.map(ElementType::name).join(", ");
+        let floats = ElementType::ALL.into_iter().filter(|element| element.is_float());
+        let names = floats.fold("i1 to i64".to_owned(), |names, float| format!("{names}, {float}"));
         bail!(
             "{text:?} is not a type such as 1x3x8x8xf32, or a file such as @x.npy; elements can be {names}"
         );
@@ -120,7 +131,7 @@ fn read_npy(path: &Path) -> Result<Tensor> {
 
 fn read_typed(path: &Path, ty: TensorType) -> Result<Tensor> {
     if npy::is_named(path) {
-        let tensor = read_npy(path)?;
+        let tensor = Spec::Whole(read_npy(path)?).standing_in_for(ty.element)?.into_tensor()?;
         ensure!(*tensor.ty() == ty, "{} holds {}, not {ty}", path.display(), tensor.ty());
         return Ok(tensor);
     }

@@ -45,7 +45,14 @@ fn read_module(path: &Path) -> Result<Module> {
 /// Every flag is checked before a device is opened or a tensor filled.
 fn run(args: &Args, module: &Module) -> Result<()> {
     let function = module.function(args.function.as_deref()).context("--function")?;
-    let inputs = parse_tensors("--input", &args.inputs)?;
+    let mut inputs = Vec::new();
+    let (given, parameters) = (parse_tensors("--input", &args.inputs)?, function.arguments());
+    for (number, (input, text)) in given.into_iter().zip(&args.inputs).enumerate() {
+        let is_untyped_file = text.as_encoded_bytes().starts_with(b"@");
+        let element =
+            parameters.get(number).filter(|_| is_untyped_file).map_or(input.ty().element, |it| it.element);
+        inputs.push(input.standing_in_for(element).with_context(|| format!("--input={}", text.display()))?);
+    }
     let types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
     let delivery = Delivery::new(args, function, &function.result_types(&types)?)?;
     check_outputs(args, &delivery)?;

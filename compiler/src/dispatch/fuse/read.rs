@@ -61,6 +61,7 @@ pub(super) struct Reader {
     iterations: f64,
     /// The fast paths for products need each factor to be a view.
     is_product: bool,
+    is_in_reduction: bool,
     /// The group being joined, and the conditions that hold there. Its members are at hand in registers.
     pub joining: Option<(usize, Vec<Condition>)>,
     done: HashMap<Scalar, Scalar>,
@@ -68,7 +69,7 @@ pub(super) struct Reader {
 
 impl Reader {
     pub fn elementwise(iterations: f64) -> Self {
-        Self { iterations, is_product: false, joining: None, done: HashMap::new() }
+        Self { iterations, is_product: false, is_in_reduction: false, joining: None, done: HashMap::new() }
     }
 
     /// Records what a load gives, where the simplifier might not see that two indices are equal.
@@ -134,7 +135,9 @@ impl Fuser<'_, '_> {
 
     fn expand_reduction(&mut self, reduction: &Reduction, outer: &mut Reader) -> Reduction {
         let mut inner = Reader::elementwise(outer.iterations * typical_count(&reduction.extents));
-        inner.is_product = reduction.factors().is_some();
+        // Attention computes the factors of its inner product as it stages them.
+        inner.is_product = reduction.factors().is_some() && !outer.is_in_reduction;
+        inner.is_in_reduction = true;
         let accumulators = reduction.accumulators.iter().map(|Accumulator { init, update }| Accumulator {
             init: self.expand(init, outer),
             update: self.expand(update, &mut inner),

@@ -25,7 +25,7 @@ fn random_attention_is_right_in_one_launch() {
         let options = harness::options(&chip, Paths::Both);
         let failure = match harness::check_under(conditions, &text, &arguments, &options, None) {
             Ok(checked) if checked.launches == 1 && checked.uses("attention") => continue,
-            Ok(checked) => checked.kernels.iter().join("\n"),
+            Ok(checked) => checked.kernels.iter().map(|kernel| &kernel.name).join(", "),
             Err(failure) => failure,
         };
         let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("attention{seed}.mlir"));

@@ -90,7 +90,7 @@ impl Planner<'_> {
         arguments.extend(call.sizes.iter().map(|size| KernelArgument::Size(self.sizes.expr(size))));
         arguments.extend(first_message.map(|number| KernelArgument::Size(number.into())));
         let workgroups = self.sizes.expr(&call.outside(workgroups));
-        Launch { kernel: kernel.name.clone(), workgroups, workgroup_size: *workgroup_size, arguments }
+        Launch::generated(kernel.name.clone(), workgroups, *workgroup_size, arguments)
     }
 
     fn buffer(&mut self, tensor: TensorId) -> Buffer {

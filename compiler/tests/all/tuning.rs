@@ -58,7 +58,7 @@ fn launched(source: &str, tuning: Option<Tuning>, sizes: &[i64]) -> Vec<(Setting
         let arm = arms.iter().find(|arm| arm.condition.eval(&values).unwrap() != 0).unwrap();
         let Step::Launch(launch) = &arm.steps[0] else { panic!("a variant branches") };
         let report = compiled.kernels.iter().find(|report| report.name == launch.kernel).unwrap();
-        (report.schedule.clone(), launch.workgroups.eval(&values).unwrap())
+        (report.schedule.clone(), launch.workgroups[0].eval(&values).unwrap())
     };
     sizes.iter().map(at).collect()
 }

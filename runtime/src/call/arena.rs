@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::ops::{Range, RangeInclusive};
 
-use super::{Launch, Operand};
+use super::Launch;
 use crate::format::{Buffer, Plan};
 
 /// As hipMalloc aligns, so that no cache line holds parts of two tensors.
@@ -22,12 +22,8 @@ pub(crate) struct Arena {
 }
 
 pub(super) fn lifetimes(plan: &Plan, launches: &[Launch]) -> Vec<Lifetime> {
-    let by_kernels = launches.iter().enumerate().flat_map(|(time, launch)| {
-        launch.operands.iter().filter_map(move |operand| match operand {
-            Operand::Buffer(buffer) => Some((time, *buffer)),
-            Operand::Status | Operand::Size(_) => None,
-        })
-    });
+    let by_kernels =
+        launches.iter().enumerate().flat_map(|(time, it)| it.buffers().map(move |buffer| (time, buffer)));
     let by_final_copies = plan.results.iter().map(|result| (launches.len(), result.source));
 
     let mut lifetimes: Vec<Lifetime> = vec![None; plan.intermediates.len()];

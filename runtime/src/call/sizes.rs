@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use crate::error::counted;
-use crate::format::{Expr, Plan, Size};
+use crate::format::{Expr, Plan, Requirement, Size};
 use crate::{Error, Function, Parameter, Result, TensorType};
 
 /// The sizes of a call whose arguments fit the signature and meet every requirement.
@@ -22,17 +22,40 @@ impl<'a> Sizes<'a> {
                 Size::Axis { argument, axis } => i64::try_from(arguments[*argument].shape[*axis])
                     .map_err(|_| sizes.refusal("an extent does not fit in 63 bits"))?,
                 Size::Derived(expr) => sizes.eval(expr)?,
+                Size::Counter => 0,
             };
             sizes.values.push(value);
         }
         // Requirements come first, since their messages point at the source.
-        for requirement in &plan.requirements {
-            if sizes.eval(&requirement.condition)? == 0 {
-                return Err(sizes.refusal(&requirement.message));
-            }
-        }
+        plan.requirements.iter().try_for_each(|requirement| sizes.require(requirement))?;
         sizes.check_extents()?;
         Ok(sizes)
+    }
+
+    pub fn require(&self, Requirement { condition, message }: &Requirement) -> Result<()> {
+        if self.eval(condition)? == 0 { Err(self.refusal(message)) } else { Ok(()) }
+    }
+
+    /// The derived sizes that change with a counter, in order.
+    pub fn dependents(&self, counter: usize) -> Vec<(usize, &'a Expr)> {
+        let mut found: Vec<(usize, &Expr)> = Vec::new();
+        for (index, size) in self.plan.sizes.iter().enumerate().skip(counter) {
+            let changes = |used| used == counter || found.binary_search_by_key(&used, |it| it.0).is_ok();
+            if let Size::Derived(expr) = size
+                && expr.sizes().any(changes)
+            {
+                found.push((index, expr));
+            }
+        }
+        found
+    }
+
+    pub fn set_counter(&mut self, counter: usize, trip: i64, dependents: &[(usize, &Expr)]) -> Result<()> {
+        self.values[counter] = trip;
+        for &(index, expr) in dependents {
+            self.values[index] = self.eval(expr)?;
+        }
+        Ok(())
     }
 
     pub fn eval(&self, expr: &Expr) -> Result<i64> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::options::{Asserts, LoadOptions, Memory};
 use super::program::Program;
 use super::workspace::{Handles, Pools, Workspace};
-use crate::call::{Call, Launch, Operand};
+use crate::call::{Call, Launch};
 use crate::format::{Buffer, Plan};
 use crate::hip::{Address, Stream};
 use crate::{Error, ErrorKind, Result, Tensor, TensorType};
@@ -182,7 +182,7 @@ impl<'a> Session<'a> {
                         kernel: &launch.kernel,
                         index,
                         count: launches.len(),
-                        workgroups: launch.workgroups,
+                        workgroups: launch.workgroups(),
                         time: time(slice::from_ref(launch))?,
                     });
                 }
@@ -192,19 +192,9 @@ impl<'a> Session<'a> {
     }
 
     unsafe fn launch(&self, launch: &Launch, addresses: &Addresses, stream: Stream) -> Result<()> {
-        let kernel = self.program.kernels[&launch.kernel];
-        let operands = launch.operands.iter().map(|operand| match *operand {
-            Operand::Buffer(buffer) => self.address(buffer, addresses) as u64,
-            Operand::Status => self.handles.status.address() as u64,
-            Operand::Size(value) => value as u64,
-        });
-        for (first_workgroup, workgroups) in launch.pieces() {
-            let mut words: Vec<_> = operands.clone().chain([first_workgroup.into()]).collect();
-            // SAFETY: the compiler wrote the plan and the kernel to agree.
-            unsafe { stream.launch(kernel, workgroups, launch.workgroup_size, &mut words) }
-                .map_err(|error| error.context(format_args!("cannot launch {:?}", launch.kernel)))?;
-        }
-        Ok(())
+        let (address, status) = (|buffer| self.address(buffer, addresses), self.handles.status.address());
+        // SAFETY: the caller vouches for the addresses.
+        unsafe { self.program.kernels.issue(launch, address, status, stream) }
     }
 
     /// Fills the results that no kernel writes.

@@ -16,13 +16,14 @@ pub use crate::{ElementType, Label, Sign};
 pub use expr::{EvalError, Expr, Operator};
 pub use file::{FormatError, VERSION, seal};
 pub use plan::{
-    Arm, Batch, Buffer, Input, KernelArgument, Launch, Output, Plan, Requirement, Size, Step, TensorType,
+    Arm, Batch, Buffer, Input, KernelArgument, Launch, Loop, Output, Plan, Requirement, Size, Step,
+    TensorType,
 };
 
 /// A compiled module.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bundle {
-    /// The bytes of each [`Buffer::Constant`], shared by all targets and functions.
+    /// The bytes of each [`Buffer::Constant`] and each [`Launch::object`], shared by all targets and functions.
     pub constants: Vec<Vec<u8>>,
     /// Every target has the same functions, in the same order.
     pub targets: Vec<Target>,
@@ -36,7 +37,7 @@ pub struct Target {
     /// Peak f16 operations in one cycle of what HIP calls a multiprocessor: a WGP on RDNA, else a CU.
     /// It lets the runtime rank devices without a table of chips.
     pub flops_per_unit_cycle: u32,
-    /// The ELF code object. Empty if no plan launches anything.
+    /// The ELF code object of the generated kernels. Empty if no plan launches any.
     #[serde(skip)]
     pub code: Vec<u8>,
     /// One for each function.

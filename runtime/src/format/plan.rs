@@ -34,6 +34,8 @@ pub enum Size {
     Axis { argument: usize, axis: usize },
     /// A function of earlier sizes, named so that expressions need not repeat it.
     Derived(Expr),
+    /// The number of trips that a [`Loop`] has finished. It is 0 until that starts.
+    Counter,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,8 +87,27 @@ pub enum Buffer {
 #[serde(rename_all = "snake_case")]
 pub enum Step {
     Launch(Launch),
-    /// Takes the first arm whose condition holds, and one must hold. Branches nest at most 16 deep.
+    /// Takes the first arm whose condition holds, and one must hold. Branches and loops nest at most 16 deep.
     Branch(Vec<Arm>),
+    Loop(Loop),
+    /// `to` takes the contents of `from`, which has as many bytes and is left undefined. Both are results or
+    /// intermediates. Nothing is copied: the two exchange their memory.
+    Move {
+        from: Buffer,
+        to: Buffer,
+    },
+    /// Refuses the call if it is reached and does not hold. That is found out before any launch.
+    Require(Requirement),
+}
+
+/// Repeats some steps.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loop {
+    /// The index of a [`Size::Counter`].
+    pub counter: usize,
+    /// There are none if it is negative.
+    pub trips: Expr,
+    pub steps: Vec<Step>,
 }
 
 /// One way through a [`Step::Branch`].
@@ -97,16 +118,19 @@ pub struct Arm {
     pub steps: Vec<Step>,
 }
 
-/// A one-dimensional grid of one-dimensional workgroups.
+/// A grid of workgroups, along x, y and z.
 ///
-/// After `arguments`, the kernel takes a u32 that it adds to its workgroup id. That lets the runtime
-/// cut a grid past HIP's limits into several.
+/// A generated kernel uses x alone. After `arguments`, it takes a u32 that it adds to its workgroup id. That lets
+/// the runtime cut a grid past HIP's limits into several.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub kernel: String,
-    /// Under 2^31. The launch is skipped if it is 0.
-    pub workgroups: Expr,
-    pub workgroup_size: u32,
+    /// For a user's kernel, the one of [`Bundle::constants`](super::Bundle::constants) that is its code object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<usize>,
+    /// The launch is skipped if one is 0.
+    pub workgroups: [Expr; 3],
+    pub workgroup_size: [u32; 3],
     pub arguments: Vec<KernelArgument>,
 }
 
@@ -117,8 +141,10 @@ pub enum KernelArgument {
     Buffer(Buffer),
     /// A pointer to the u32 in which a failed assert is reported.
     Status,
-    /// An i64.
+    /// An i64. A narrower scalar is its low bytes.
     Size(Expr),
+    /// The first `bytes` of the buffer, 1 to 8, by value. The call has to wait for the device to read them.
+    Scalar { buffer: Buffer, bytes: usize },
 }
 
 /// Whether a call may be split among devices.
@@ -139,7 +165,7 @@ impl Default for Batch {
 }
 
 impl Plan {
-    /// Every launch, in order, whichever arm it is in.
+    /// Every launch, in order, whichever arm or loop it is in.
     pub fn launches(&self) -> impl Iterator<Item = &Launch> {
         let mut pending: Vec<_> = self.steps.iter().rev().collect();
         std::iter::from_fn(move || {
@@ -147,6 +173,8 @@ impl Plan {
                 match pending.pop()? {
                     Step::Launch(launch) => return Some(launch),
                     Step::Branch(arms) => pending.extend(arms.iter().flat_map(|arm| &arm.steps).rev()),
+                    Step::Loop(repeated) => pending.extend(repeated.steps.iter().rev()),
+                    Step::Move { .. } | Step::Require(_) => {}
                 }
             }
         })
@@ -154,10 +182,16 @@ impl Plan {
 }
 
 impl Launch {
+    /// That of a generated kernel.
+    pub fn generated(kernel: String, workgroups: Expr, threads: u32, arguments: Vec<KernelArgument>) -> Self {
+        let (workgroups, workgroup_size) = ([workgroups, 1.into(), 1.into()], [threads, 1, 1]);
+        Self { kernel, object: None, workgroups, workgroup_size, arguments }
+    }
+
     /// The buffers that the kernel is given.
     pub fn buffers(&self) -> impl Iterator<Item = Buffer> {
         self.arguments.iter().filter_map(|argument| match argument {
-            KernelArgument::Buffer(buffer) => Some(*buffer),
+            KernelArgument::Buffer(buffer) | KernelArgument::Scalar { buffer, .. } => Some(*buffer),
             KernelArgument::Status | KernelArgument::Size(_) => None,
         })
     }

@@ -13,7 +13,7 @@ pub(super) fn read<Manifest: DeserializeOwned>(version: u32, json: &[u8]) -> Res
     }
 }
 
-/// Version 1 had no labels, an argument was only its type, and steps did not nest.
+/// Version 1 had no labels, an argument was only its type, steps did not nest, and grids had one axis.
 fn from_version_1(mut manifest: Value) -> Value {
     for target in list(&mut manifest, "targets") {
         for plan in list(target, "plans") {
@@ -35,10 +35,7 @@ fn from_version_1(mut manifest: Value) -> Value {
 fn step_from_version_1(mut arms: Value) -> Vec<Value> {
     for arm in arms.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
         if let Some(Value::Array(launches)) = arm.remove("launches") {
-            arm.insert(
-                "steps".into(),
-                launches.into_iter().map(|launch| json!({"launch": launch})).collect(),
-            );
+            arm.insert("steps".into(), launches.into_iter().map(launch_from_version_1).collect());
         }
     }
     if let Some([only]) = arms.as_array().map(Vec::as_slice)
@@ -48,6 +45,15 @@ fn step_from_version_1(mut arms: Value) -> Vec<Value> {
         return steps.clone();
     }
     vec![json!({"branch": arms})]
+}
+
+fn launch_from_version_1(mut launch: Value) -> Value {
+    for (field, one) in [("workgroups", json!("1")), ("workgroup_size", json!(1))] {
+        if let Some(along_x) = launch.get_mut(field) {
+            *along_x = json!([along_x.take(), one, one]);
+        }
+    }
+    json!({"launch": launch})
 }
 
 /// The items of a field. A malformed one has none, and is reported when the whole is read.

@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 
 use super::{
-    Batch, Buffer, Bundle, Expr, FormatError, KernelArgument, Launch, Plan, Size, Step, Target, TensorType,
+    Batch, Buffer, Bundle, Expr, FormatError, KernelArgument, Launch, Loop, Plan, Size, Step, Target,
+    TensorType,
 };
 
 /// No AMD GPU runs a larger workgroup.
-const MAX_WORKGROUP_SIZE: u32 = 1024;
+const MAX_WORKGROUP_SIZE: u64 = 1024;
 
 /// Bounds the recursion of whatever walks a plan. The JSON parser has a limit of its own, which is about 30 branches.
-const MAX_BRANCH_DEPTH: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 type Check = Result<(), String>;
 
@@ -31,7 +32,7 @@ impl Bundle {
             let chip = &target.chip;
             require(chips.insert(chip), || format!("it has two entries for {chip:?}"))?;
             require(names(target).eq(names(first)), || format!("{chip:?} has a different set of functions"))?;
-            check_code(target)?;
+            check_code(target, &self.constants)?;
             for plan in &target.plans {
                 let scope = Scope { plan, constants: self.constants.len() };
                 scope.check().map_err(|fault| format!("function {:?} for {chip:?}: {fault}", plan.name))?;
@@ -47,10 +48,12 @@ fn names(target: &Target) -> impl Iterator<Item = &String> {
 }
 
 /// HIP takes no length with a code object, and reads as far as the ELF's section table says.
-fn check_code(target: &Target) -> Check {
-    let launches = target.plans.iter().flat_map(Plan::launches).next().is_some();
-    let usable = || elf_length(&target.code).is_some_and(|length| length <= target.code.len() as u64);
-    require(!launches || usable(), || format!("the code for {:?} is not a whole ELF file", target.chip))
+fn check_code(target: &Target, constants: &[Vec<u8>]) -> Check {
+    let is_whole = |code: &Vec<u8>| elf_length(code).is_some_and(|length| length <= code.len() as u64);
+    let mut launches = target.plans.iter().flat_map(Plan::launches);
+    let usable =
+        launches.all(|it| it.object.map_or(Some(&target.code), |n| constants.get(n)).is_some_and(is_whole));
+    require(usable, || format!("the code for {:?} is not a whole ELF file", target.chip))
 }
 
 /// Where an ELF64 file's section table ends, which is where linkers end the file.
@@ -108,6 +111,7 @@ impl Scope<'_> {
                 self.plan.arguments.get(*argument).is_some_and(|argument| *axis < argument.ty.shape.len())
             }
             Size::Derived(expr) => expr.sizes().all(|earlier| earlier < index),
+            Size::Counter => true,
         };
         require(defined, || format!("size {index} is read from something that does not exist"))
     }
@@ -129,31 +133,52 @@ impl Scope<'_> {
         require(exists, || format!("there is no buffer {buffer:?}"))
     }
 
-    /// `depth` is the number of branches around `steps`.
+    /// `depth` is the number of branches and loops around `steps`.
     fn steps(&self, steps: &[Step], depth: usize) -> Check {
-        require(depth <= MAX_BRANCH_DEPTH, || format!("branches nest more than {MAX_BRANCH_DEPTH} deep"))?;
+        require(depth <= MAX_DEPTH, || format!("branches and loops nest more than {MAX_DEPTH} deep"))?;
         steps.iter().try_for_each(|step| match step {
             Step::Launch(launch) => self.launch(launch),
             Step::Branch(arms) => arms.iter().try_for_each(|arm| {
                 self.expr(&arm.condition)?;
                 self.steps(&arm.steps, depth + 1)
             }),
+            Step::Loop(Loop { counter, trips, steps }) => {
+                let is_counter = self.plan.sizes.get(*counter) == Some(&Size::Counter);
+                require(is_counter, || format!("size {counter} is not a counter"))?;
+                self.expr(trips)?;
+                self.steps(steps, depth + 1)
+            }
+            Step::Move { from, to } => [*from, *to].into_iter().try_for_each(|buffer| {
+                let is_written = matches!(buffer, Buffer::Result(_) | Buffer::Intermediate(_));
+                require(is_written, || format!("{buffer:?} cannot be moved")).and(self.buffer(buffer))
+            }),
+            Step::Require(requirement) => self.expr(&requirement.condition),
         })
     }
 
     fn launch(&self, launch: &Launch) -> Check {
-        let Launch { kernel, workgroups, workgroup_size, arguments } = launch;
+        let Launch { kernel, object, workgroups, workgroup_size, arguments } = launch;
         require(!kernel.is_empty() && !kernel.contains('\0'), || {
             format!("{kernel:?} is not a kernel's name")
         })?;
-        require((1..=MAX_WORKGROUP_SIZE).contains(workgroup_size), || {
-            format!("{kernel:?} has workgroups of {workgroup_size}")
+        let threads = workgroup_size.iter().map(|&extent| u64::from(extent)).fold(1, u64::saturating_mul);
+        require((1..=MAX_WORKGROUP_SIZE).contains(&threads), || {
+            format!("{kernel:?} has workgroups of {threads}")
         })?;
-        self.expr(workgroups)?;
+        let is_flat =
+            workgroups[1..].iter().all(|it| it.as_constant() == Some(1)) && workgroup_size[1..] == [1; 2];
+        require(is_flat || object.is_some(), || {
+            format!("{kernel:?} is generated, but its grid has several axes")
+        })?;
+        workgroups.iter().try_for_each(|count| self.expr(count))?;
         arguments.iter().try_for_each(|argument| match argument {
             KernelArgument::Buffer(buffer) => self.buffer(*buffer),
             KernelArgument::Size(expr) => self.expr(expr),
             KernelArgument::Status => Ok(()),
+            KernelArgument::Scalar { buffer, bytes } => {
+                require((1..=8).contains(bytes), || format!("{kernel:?} takes a scalar of {bytes} bytes"))?;
+                self.buffer(*buffer)
+            }
         })
     }
 

@@ -136,8 +136,8 @@ impl Stream<'_> {
     pub unsafe fn launch(
         self,
         kernel: Kernel,
-        workgroups: u32,
-        lanes: u32,
+        [x, y, z]: [u32; 3],
+        [width, height, depth]: [u32; 3],
         arguments: &mut [u64],
     ) -> Result<()> {
         let mut pointers: Vec<*mut c_void> =
@@ -146,7 +146,7 @@ impl Stream<'_> {
         let (launch, dynamic_lds_bytes) = (self.hip.api().hipModuleLaunchKernel, 0);
         // SAFETY: HIP copies the arguments before it returns, and the caller vouches for the rest.
         let status = self.hip.status(|| unsafe {
-            launch(function, workgroups, 1, 1, lanes, 1, 1, dynamic_lds_bytes, self.handle, parameters, extra)
+            launch(function, x, y, z, width, height, depth, dynamic_lds_bytes, self.handle, parameters, extra)
         });
         self.hip.check("hipModuleLaunchKernel", status)
     }

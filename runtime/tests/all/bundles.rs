@@ -98,17 +98,7 @@ fn inconsistent_bundles_are_refused() {
         (|it| it.targets[0].plans[0].sizes[1] = Size::Derived(Expr::size(1)), "size 1 is read from"),
         (|it| it.targets[0].plans[0].intermediates[0] = Expr::size(2), "`s2` reads a size"),
         (
-            |it| {
-                add_nested(
-                    it,
-                    Step::Launch(Launch {
-                        kernel: "idle".into(),
-                        workgroups: n(),
-                        workgroup_size: 0,
-                        arguments: vec![],
-                    }),
-                )
-            },
+            |it| add_nested(it, Step::Launch(Launch::generated("idle".into(), n(), 0, vec![]))),
             "workgroups of 0",
         ),
         (|it| add_nested(it, launch("idle", Expr::size(3), vec![])), "`s3` reads a size"),

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use rcc_runtime::format::{Buffer, Operator, Plan};
+use rcc_runtime::format::{Buffer, Expr, Loop, Operator, Plan, Requirement, Size, Step};
 use rcc_runtime::{Asserts, DeviceTensor, ErrorKind, Executable, LoadOptions, Memory, Tensor, TensorType};
 
 use crate::assert_refused;
@@ -140,6 +140,39 @@ fn only_the_arms_that_are_taken_need_room() {
     assert_eq!((arena_bytes(64), arena_bytes(32)), (0, 2 * 256));
     let (arguments, result) = sample(32);
     assert_eq!(load(plan).1.call("main", &arguments).unwrap(), [result]);
+}
+
+/// `x + trips * y`, in a loop whose counter is size 2 and that ends with `last`.
+fn recurrence(trips: Expr, last: Vec<Step>) -> Plan {
+    let (mut plan, state, next) = (chain(), Buffer::Result(0), Buffer::Intermediate(0));
+    plan.sizes.extend([Size::Counter, Size::Derived(Expr::size(2) + 1)]);
+    let trip = [add([next, state, Buffer::Argument(1)], n() * 2), Step::Move { from: next, to: state }];
+    let steps = trip.into_iter().chain(last).collect();
+    let start = add([state, Buffer::Argument(0), Buffer::Argument(1)], n() * 2);
+    Plan { steps: vec![start, Step::Loop(Loop { counter: 2, trips: trips - 1, steps })], ..plan }
+}
+
+#[test]
+fn a_loop_carries_a_result_without_copying_it() {
+    for trips in 1..5 {
+        let (machine, executable) = load(recurrence(n(), vec![launch("idle", Expr::size(3), vec![])]));
+        let results = executable.call("main", &sample(trips).0).unwrap();
+        let expected: Vec<_> = (0..2 * trips as i32).map(|i| i + trips as i32 * (3 - i)).collect();
+        assert_eq!(results[0].to_vec::<i32>().unwrap(), expected);
+        let counted: Vec<_> = machine.gpu(0).launches.iter().skip(2).step_by(2).map(|it| it.1).collect();
+        assert_eq!(counted, Vec::from_iter(1..trips as u32));
+    }
+}
+
+#[test]
+fn a_loop_is_refused_before_its_first_launch() {
+    let condition = Expr::size(2).apply(Operator::Le, 1);
+    let late = Step::Require(Requirement { condition, message: "too late".into() });
+    for (plan, words) in [(recurrence(n(), vec![late]), "too late"), (recurrence(n() * (1 << 40), vec![]), "2^20")] {
+        let (machine, executable) = load(plan);
+        assert_refused(executable.call("main", &sample(4).0), ErrorKind::Arguments, words);
+        assert_eq!(machine.gpu(0).launches, []);
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ pub fn n() -> Expr {
 }
 
 pub fn launch(kernel: &str, workgroups: Expr, arguments: Vec<KernelArgument>) -> Step {
-    Step::Launch(Launch { kernel: kernel.into(), workgroups, workgroup_size: 256, arguments })
+    Step::Launch(Launch::generated(kernel.into(), workgroups, 256, arguments))
 }
 
 pub fn branch<const N: usize>(arms: [(Expr, Vec<Step>); N]) -> Step {

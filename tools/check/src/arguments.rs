@@ -55,6 +55,7 @@ fn sizes_with(plan: &Plan, given: &[TensorType], open: &[i64]) -> Vec<i64> {
                 given.get(argument).and_then(|ty| ty.shape.get(axis)).map_or(open, |&extent| extent as i64)
             }
             Size::Derived(ref expr) => expr.eval(&sizes).unwrap_or(0),
+            Size::Counter => 0,
         });
     }
     sizes

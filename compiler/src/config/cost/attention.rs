@@ -12,6 +12,10 @@ const OPS_PER_SCORE: f64 = 10.0;
 const OPS_PER_QUERY: f64 = 24.0;
 /// What a step waits for barriers, for the first read of each product, and for other lanes' maxima.
 const STEP_CYCLES: f64 = 500.0;
+/// How much of the lesser of its multiplies and its traffic with LDS a core cannot hide behind the other.
+const UNHIDDEN_SHARE: f64 = 0.25;
+/// Against a read. Transposing stores meet in the same banks.
+const LDS_STORE_COST: f64 = 4.0;
 const LDS_BYTES_PER_CYCLE: f64 = 128.0;
 const L2_BYTES_PER_CYCLE: f64 = 32.0;
 /// Two groups of fragments on their way from LDS, addresses and masks.
@@ -84,12 +88,9 @@ impl AttentionTiling {
         let fragment_bytes = i64::from(self.multiply.operand_elements) * self.element_bytes();
         let read =
             ((self.fragments() * fragment_bytes) as f64 + 4.0 * partial_scores) * self.threads() as f64;
-        let lds = (read + 2.0 * staged) / LDS_BYTES_PER_CYCLE;
-        let on_one_simd = |waves: i64| (waves as f64 / f64::from(chip.simds_per_core)).ceil();
-        greatest([
-            on_one_simd(workgroups * self.waves()) * simd,
-            workgroups as f64 * lds.max(staged / L2_BYTES_PER_CYCLE),
-            on_one_simd(self.waves()) * simd + lds / self.waves() as f64 + STEP_CYCLES,
-        ])
+        let lds = workgroups as f64 * (read + LDS_STORE_COST * staged) / LDS_BYTES_PER_CYCLE;
+        let waves = ((workgroups * self.waves()) as f64 / f64::from(chip.simds_per_core)).ceil();
+        let busy = (waves * simd).max(lds) + UNHIDDEN_SHARE * (waves * simd).min(lds);
+        (busy + STEP_CYCLES / waves).max(workgroups as f64 * staged / L2_BYTES_PER_CYCLE)
     }
 }

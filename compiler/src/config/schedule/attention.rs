@@ -62,7 +62,7 @@ impl AttentionTiling {
     pub fn all(attention: &Arc<Attention>, chip: &Chip) -> Vec<Self> {
         let all =
             iproduct!(Self::multiply_steps(attention, chip), [1, 2, 4, 8, 16], [1, 2, 3, 4, 6, 8, 12, 16]);
-        let all = iproduct!(all, [1, 2], [4, 8, 16, 32, 64]).map(
+        let all = iproduct!(all, [1, 2], [4, 8, 16, 32, 64, 128]).map(
             |((multiply, head_waves, query_waves), repeats, keys)| {
                 let (attention, wave_size) = (attention.clone(), chip.wave_sizes[0].into());
                 let tiling =

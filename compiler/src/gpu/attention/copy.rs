@@ -78,8 +78,8 @@ fn blocks(
     let stride =
         |(loops, _): &Side| loops.last().map(|&(id, _)| strides::load_stride(operand, id).unsigned_abs());
     let is_transposed = stride(&sides[0]) == Some(1) && stride(&sides[1]) != Some(1);
-    let share =
-        (tile.rows * tile.depth / tile.pack / tiling.threads()).clamp(tiling.vector() / 4, tiling.vector());
+    let share = (tile.rows * tile.depth / tile.pack / tiling.threads())
+        .clamp(tiling.vector() / 4, tiling.vector() / 2);
     let [height, width] = if is_transposed { [1 << share.ilog2(), tile.pack] } else { [1, tiling.vector()] };
     let counts = [tile.rows / height, tile.depth / width];
     let block = |number: Index| {

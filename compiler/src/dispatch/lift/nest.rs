@@ -17,7 +17,7 @@ pub(super) struct Nest {
 }
 
 impl Nest {
-    /// Solves `at = axes` for one loop on each axis. The loops left over are the reduction.
+    /// Solves `at = axes` for the loop that reaches furthest along each axis. The loops left over are the reduction.
     pub fn writing(at: &[Index], extents: &[Index], shape: &[Index]) -> Self {
         // Until they are solved for, the op's loops are numbered after the axes.
         let extent_of = |number: LoopId| &extents[number.0 - shape.len()];
@@ -27,7 +27,8 @@ impl Nest {
         for axis in (0..at.len()).sorted_by_key(|&axis| at[axis].weight()) {
             let index = at[axis].at(&nest.loops);
             let widest = solvable_terms(&index, &open).max_by_key(|(number, term)| {
-                (term.coefficient.unsigned_abs(), extent_of(*number).range().max)
+                let stride = term.coefficient.unsigned_abs();
+                (stride.saturating_mul(extent_of(*number).range().max.unsigned_abs()), stride)
             });
             let Some((number, term)) = widest else {
                 nest.inside.extend(Condition::equal(&axes[axis], &index));

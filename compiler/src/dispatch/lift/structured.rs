@@ -121,6 +121,9 @@ impl<'m> Lifter<'m> {
         if !reduction.extents.is_empty() || has_reduction_iterator(op) {
             value = sums::normalize(&mut reduction, value);
         }
+        if outputs[number].at.iter().any(|index| index.used_loops().len() > 1) {
+            self.pad_scattered_factor(&mut reduction);
+        }
         if reduction.extents.is_empty() {
             let (inits, updates): (Vec<_>, Vec<_>) =
                 reduction.accumulators.into_iter().map(|it| (it.init, it.update)).unzip();

@@ -3,7 +3,7 @@
 use itertools::{Itertools, chain};
 
 use super::{Lifter, Result};
-use crate::dispatch::algebra::{self, binary, integer, select, simplify};
+use crate::dispatch::algebra::{self, binary, has_assert, integer, select, simplify, simplify_node};
 use crate::input::Op;
 use crate::ir::Opcode::{self, *};
 use crate::ir::{Accumulator, AccumulatorId, Element, Index, LoopId, Node, Reduction, Scalar, bits};
@@ -149,6 +149,34 @@ pub(super) fn widened(scalar: &Scalar, wide: Element) -> Scalar {
 }
 
 impl Lifter<'_> {
+    /// Turns a scatter's sum, which has `a * b` only where `a` exists, into a plain product with a padded `a`.
+    /// That is the gather form of a transposed convolution.
+    pub(super) fn pad_scattered_factor(&self, reduction: &mut Reduction) {
+        let Some([sum]) = reduction.combiners().and_then(|all| <[_; 1]>::try_from(all).ok()) else { return };
+        let Node::Guard { inside, value, outside } = sum.term.node() else { return };
+        let (element, first_loop) = (value.element(), reduction.first_loop);
+        let is_sum = sum.opcode == Opcode::add(element) && *outside == sum.identity;
+        let Some([a, b]) = value.operands_of(Opcode::multiply(element)).filter(|_| is_sum) else { return };
+        let outputs = inside.iter().flat_map(|it| it.margin().used_loops()).filter(|&id| id < first_loop);
+        let outputs = outputs.collect();
+        let is_filter = |factor: &Scalar| {
+            let is_inside = |(tensor, at): &(_, Vec<Index>)| {
+                at.iter()
+                    .zip(self.shape(*tensor))
+                    .all(|(it, extent)| self.sizes.resolve(it).is_within(&extent))
+            };
+            factor.used_loops().is_disjoint(&outputs)
+                && factor.loads().iter().all(is_inside)
+                && !has_assert(factor)
+        };
+        let Some((image, filter)) = [(a, b), (b, a)].into_iter().find(|(_, it)| is_filter(it)) else {
+            return;
+        };
+        let padded = simplify_node(Scalar::guard(inside.clone(), image.clone(), Scalar::zero(element)));
+        let term = Scalar::op(Opcode::multiply(element), element, [padded, filter.clone()]);
+        reduction.accumulators[FIRST] = sum_of(FIRST, reduction.accumulators[FIRST].init.clone(), term);
+    }
+
     /// Rewrites the sum of `(a - za) * (b - zb)`, whose factors do not fit 8 bits, as that of `a * b` plus
     /// corrections. Integers wrap alike either way, so this is exact.
     pub(super) fn expand_zero_points(

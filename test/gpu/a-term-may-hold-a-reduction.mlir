@@ -5,7 +5,7 @@
 
 // A dump is verified as it is read.
 // RUN: sed 's/t1\[%%i\] : memref<2xi32>/t0[%%i, %%c0, %%c0] : memref<2x3x2xi32>/' %s | not rcc - --target=gfx1100 -o %t.vmfb 2>&1 | FileCheck %s
-// CHECK: `best_pair` is malformed: a tensor is both loaded and stored
+// CHECK: is malformed: an argument or constant is written
 module attributes {rcc.stage = "dispatch"} {
   func.func private @rcc.best_pair(%t0: memref<2x3x2xi32>, %t1: memref<2xi32>) {
     scf.forall (%i) in (2) {

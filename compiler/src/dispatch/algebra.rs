@@ -5,6 +5,7 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
+use super::float_indices;
 use crate::ir::Opcode::{self, *};
 use crate::ir::bits::{self, signed};
 use crate::ir::{Atom, Condition, Element, Index, IntegerPredicate, MAX_SIZE, Node, Scalar};
@@ -73,7 +74,7 @@ pub(super) fn simplify(scalar: &Scalar) -> Scalar {
 pub(super) fn simplify_node(scalar: Scalar) -> Scalar {
     let element = scalar.element();
     let simpler = match scalar.node() {
-        &Node::Op(opcode, ref operands) => [folded, on_indices, identity, cast_of_widening]
+        &Node::Op(opcode, ref operands) => [folded, on_indices, from_floats, identity, cast_of_widening]
             .into_iter()
             .find_map(|rule| rule(opcode, operands, element)),
         Node::Guard { inside, value, outside } => {
@@ -163,6 +164,12 @@ fn on_indices(opcode: Opcode, operands: &[Scalar], element: Element) -> Option<S
     }
     let result = index_op(opcode, &operands)?;
     (result.weight() <= MAX_INDEX_WEIGHT && !may_wrap(&result)).then(|| integer(element, result))
+}
+
+fn from_floats(opcode: Opcode, operands: &[Scalar], element: Element) -> Option<Scalar> {
+    let is_index = opcode == FPToSI && matches!(element, Element::I32 | Element::I64);
+    let index = is_index.then(|| float_indices::truncated(&operands[0], &Index::range))??;
+    Some(integer(element, index))
 }
 
 /// Indices assume that arithmetic never wraps, which a hash of the loop variables relies on.

@@ -1,13 +1,18 @@
 //! Chooses the innermost axis of each tensor between kernels. Arguments and results keep theirs.
 //!
-//! A product wants its operand's channels innermost. A tensor that no product reads gets the axis that
-//! its writer runs along. Only indices change, so no transpose is ever launched.
+//! A product wants its operand's channels innermost. A tensor that is upsampled into a result gets that result's
+//! axis, and any other the axis that its writer runs along. Only indices change, so no transpose is ever launched.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::graph::{Definition, Graph, typical_count};
+use super::graph::{Definition, Graph, is_static, typical_count};
 use crate::ir::analysis::Factor;
 use crate::ir::{Index, Kernel, LoopId, Store, TensorId};
+
+/// Shorter runs would leave most of each cache line unused.
+pub(super) const MIN_RUN_BYTES: i64 = 32;
+/// From this many outputs for each element on, the reader's pattern matters more than the writer's.
+const MIN_SPREAD: f64 = 4.0;
 
 pub(super) fn choose(graph: &mut Graph, kernels: &mut [Kernel]) {
     let mut innermost: HashMap<TensorId, usize> = HashMap::new();
@@ -18,6 +23,11 @@ pub(super) fn choose(graph: &mut Graph, kernels: &mut [Kernel]) {
     };
     for (tensor, axis) in kernels.iter().flat_map(wanted_by).filter(|&(tensor, _)| is_free(tensor)) {
         innermost.entry(tensor).or_insert(axis);
+    }
+    for (tensor, axis) in kernels.iter().flat_map(|kernel| spread_by(kernel, graph, &results)) {
+        if is_free(tensor) {
+            innermost.entry(tensor).or_insert(axis);
+        }
     }
     for kernel in kernels.iter() {
         let fast = fast_loops(kernel, graph, &innermost);
@@ -41,6 +51,41 @@ pub(super) fn choose(graph: &mut Graph, kernels: &mut [Kernel]) {
     for (tensor, vertex) in graph.ids().zip(&mut graph.vertices) {
         vertex.ty.shape = arranged(tensor, &vertex.ty.shape);
     }
+}
+
+/// Cuts the innermost axis of some tensors into blocks, each of which becomes a dense plane. A kernel that reads
+/// a few channels of a wide tensor then uses the whole of each cache line.
+pub(super) fn block(graph: &mut Graph, kernels: &mut [Kernel], read_in_runs: &HashMap<TensorId, i64>) {
+    let mut blocks = HashMap::new();
+    for (&tensor, &run) in read_in_runs.iter().filter(|(tensor, _)| !graph.results.contains(tensor)) {
+        let (ty, block) = (&mut graph.vertices[tensor].ty, 1 << run.trailing_zeros());
+        if is_static(&ty.shape) && block * ty.element.bytes() as i64 >= MIN_RUN_BYTES {
+            let last = ty.shape.len() - 1;
+            let planes = std::mem::replace(&mut ty.shape[last], block.into()) / block;
+            ty.shape.insert(0, planes);
+            blocks.insert(tensor, block);
+        }
+    }
+    for kernel in kernels.iter_mut().filter(|it| it.used_tensors().iter().any(|it| blocks.contains_key(it))) {
+        kernel.update_accesses(&|tensor, at| match (blocks.get(&tensor), at) {
+            (Some(&block), [rest @ .., last]) => (tensor, [&[last / block], rest, &[last % block]].concat()),
+            _ => (tensor, at.to_vec()),
+        });
+    }
+}
+
+/// The tensors of which a kernel makes a far larger result, each with the axis that moves along the result's rows.
+fn spread_by(kernel: &Kernel, graph: &Graph, results: &HashSet<TensorId>) -> Vec<(TensorId, usize)> {
+    let result = kernel.stores.iter().find(|store| results.contains(&store.tensor));
+    let Some(row) = result.and_then(|store| store.at.last()).filter(|_| kernel.reductions().is_empty())
+    else {
+        return Vec::new();
+    };
+    let is_spread =
+        |tensor| typical_count(graph.shape(tensor)) * MIN_SPREAD <= typical_count(&kernel.parallel);
+    let along_row = |at: &[Index]| at.iter().rposition(|it| !it.used_loops().is_disjoint(&row.used_loops()));
+    let spread = kernel.loads().into_iter().filter(|(tensor, _)| is_spread(*tensor));
+    spread.filter_map(|(tensor, at)| Some((tensor, along_row(&at)?))).collect()
 }
 
 /// The factors of a product that uses elements repeatedly. A dot product or a sum of squares does not, and

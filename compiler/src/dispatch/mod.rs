@@ -6,6 +6,8 @@
 mod algebra;
 mod attention;
 mod batch;
+mod duplicates;
+mod float_indices;
 mod fuse;
 mod graph;
 mod layout;
@@ -13,6 +15,7 @@ mod lift;
 mod loops;
 mod outline;
 mod phases;
+mod prologue;
 mod rows;
 mod tabulate;
 
@@ -37,7 +40,9 @@ pub(crate) fn run(
         let mut kernels: Vec<_> = kernels.filter_map(loops::tidy).collect();
         layout::choose(&mut graph, &mut kernels);
         rows::fuse(&graph, &mut kernels);
+        let read_in_runs = duplicates::remove(&graph, &mut kernels);
         let packings = tabulate::constants(&mut kernels, &mut graph, &mut folder);
+        layout::block(&mut graph, &mut kernels, &read_in_runs);
         let batch = batch::prove_independent(&graph, &kernels);
         outliner.add_function(graph, packings, kernels, batch, function.labels()?)?;
     }

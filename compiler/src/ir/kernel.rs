@@ -19,8 +19,8 @@ pub struct TensorType {
 
 /// Does its stores at each point of its parallel loops.
 ///
-/// Loads and stores number the kernel's own `tensors`, and indices its own sizes. No tensor is both loaded and
-/// stored, and no element is stored twice. Extents depend on sizes alone, and are not negative.
+/// Loads and stores number the kernel's own `tensors`, and indices its own sizes. No element is both loaded and
+/// stored, and none is stored twice. Extents depend on sizes alone, and are not negative.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Kernel {
     /// An identifier of ASCII letters, digits and `_`, unique in the program.

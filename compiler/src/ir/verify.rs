@@ -1,7 +1,5 @@
 //! Checks what the comments of the IR promise, as far as that needs no reasoning about values.
 
-use std::collections::HashSet;
-
 use itertools::{Itertools, chain};
 
 use super::{
@@ -58,9 +56,7 @@ fn verify_kernel(kernel: &Kernel) -> Outcome {
     chain(&extents, kernel.tensors.iter().flat_map(|ty| &ty.shape)).try_for_each(|it| scope.known(it))?;
 
     let scope = Scope { loops: (0..kernel.parallel.len()).map(LoopId).collect(), ..scope };
-    let loaded: HashSet<_> = kernel.loads().into_iter().map(|(tensor, _)| tensor).collect();
     for store in &kernel.stores {
-        require(!loaded.contains(&store.tensor), "a tensor is both loaded and stored")?;
         scope.access(store.tensor, &store.at, store.value.element())?;
         chain(&store.at, store.inside.iter().map(|it| it.margin())).try_for_each(|it| scope.known(it))?;
         scope.root(&store.value)?;

@@ -168,7 +168,9 @@ fn a_loop_carries_a_result_without_copying_it() {
 fn a_loop_is_refused_before_its_first_launch() {
     let condition = Expr::size(2).apply(Operator::Le, 1);
     let late = Step::Require(Requirement { condition, message: "too late".into() });
-    for (plan, words) in [(recurrence(n(), vec![late]), "too late"), (recurrence(n() * (1 << 40), vec![]), "2^20")] {
+    for (plan, words) in
+        [(recurrence(n(), vec![late]), "too late"), (recurrence(n() * (1 << 40), vec![]), "2^20")]
+    {
         let (machine, executable) = load(plan);
         assert_refused(executable.call("main", &sample(4).0), ErrorKind::Arguments, words);
         assert_eq!(machine.gpu(0).launches, []);

@@ -4,7 +4,11 @@ use itertools::{Itertools, iproduct};
 use num_integer::Integer;
 
 use super::{Axis, GemmDim, Operand, Product};
+use crate::ir::analysis::strides;
 use crate::ir::{Index, LoopId, MAX_SIZE};
+
+/// A multiple of the usual factors of upsampling, under which one step need not move the address.
+const PROBED_STEPS: i64 = 24;
 
 impl Product {
     /// The same product with an axis for each window, so that a tile holds every element once.
@@ -28,7 +32,12 @@ impl Product {
 
     /// The two loops with their coefficients, if the strides suggest that they read the same elements.
     fn overlap(&self, operand: &Operand, output: usize, tap: usize) -> Option<[(usize, i64); 2]> {
-        let (stride, dilation) = (operand.loop_stride(output), operand.loop_stride(tap));
+        let distance = |number| {
+            let axis = LoopId(operand.axis_of(number)?);
+            let addresses = strides::addresses(&operand.value).into_iter();
+            addresses.map(|it| strides::offset(&it, axis, PROBED_STEPS)).find(|&distance| distance != 0)
+        };
+        let (stride, dilation) = (distance(output)?, distance(tap)?);
         let unit = stride.gcd(&dilation) * stride.signum();
         let (stride, dilation) = (stride.checked_div(unit)?, dilation.checked_div(unit)?);
         let last = |number: usize| self.loops[number].extent.typical() - 1;

@@ -89,7 +89,7 @@ impl Fuser<'_, '_> {
 ///
 /// Gives `None` unless each element reads a different one, as a transpose, flip or slice does, and which
 /// one is known without reading data.
-fn invert(
+pub(super) fn invert(
     read_at: &[Index],
     operand_shape: &[Index],
     shape: &[Index],

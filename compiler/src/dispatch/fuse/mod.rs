@@ -7,14 +7,13 @@
 //!
 //! Weights bound what is inlined and what a kernel absorbs, so time is linear in the number of ops.
 
-mod concat;
 mod join;
+mod pieces;
 mod read;
 mod stores;
 
 use std::collections::HashMap;
 
-use self::concat::Slot;
 use self::read::{Reader, Traits};
 use super::algebra::code_weight;
 use super::graph::{Definition, Graph, typical_count};
@@ -25,19 +24,9 @@ use crate::ir::{Condition, FailedAssert, Folder, Index, Kernel, Node, Reduction,
 pub(super) fn kernels(graph: &mut Graph, folder: &mut Folder) -> Result<Vec<Kernel>, Diagnostic> {
     let (demands, vertices) = (stores::demands(graph), graph.ids());
     let placements = vec![None; demands.len()];
-    let (traits, groups, reductions, parts, slots) = Default::default();
-    let mut fuser = Fuser {
-        graph,
-        folder,
-        placements,
-        traits,
-        groups,
-        reductions,
-        parts,
-        slots,
-        clock: 0,
-        failure: None,
-    };
+    let (traits, groups, reductions, pieces) = Default::default();
+    let mut fuser =
+        Fuser { graph, folder, placements, traits, groups, reductions, pieces, clock: 0, failure: None };
     vertices.for_each(|vertex| fuser.visit(vertex, demands[vertex]));
     fuser.failure.take().map_or_else(|| Ok(fuser.finish(&demands)), Err)
 }
@@ -81,9 +70,8 @@ struct Fuser<'a, 'm> {
     groups: Vec<Group>,
     /// The group of each reduction under some parallel loops, which the results of one op share.
     reductions: HashMap<(Vec<Index>, Shared<Reduction>), usize>,
-    /// The parts of each concatenation that is stored in place, and the place of each such part.
-    parts: HashMap<TensorId, Vec<TensorId>>,
-    slots: HashMap<TensorId, Slot>,
+    /// The vertices that are stored in pieces, such as a concatenation by the kernels of its parts.
+    pieces: HashMap<TensorId, Vec<Placement>>,
     clock: usize,
     failure: Option<Diagnostic>,
 }
@@ -103,15 +91,10 @@ impl Fuser<'_, '_> {
     /// Makes a vertex something that is loaded from now on: a constant, or a member of some kernel.
     fn materialize(&mut self, vertex: TensorId, free_bytes: usize) {
         self.traits[vertex].settle();
-        if self.placements[vertex].is_some()
-            || self.parts.contains_key(&vertex)
-            || self.concatenate_in_place(vertex)
-        {
+        let Some(formula) = self.graph.formula(vertex).filter(|_| !self.is_placed(vertex)) else { return };
+        if self.place_in_pieces(vertex) || self.join(vertex, &formula) {
             return;
         }
-        let Some(formula) = self.graph.formula(vertex).filter(|formula| !self.join(vertex, formula)) else {
-            return;
-        };
         let shape = self.graph.shape(vertex).to_vec();
         let value = self.expand(&formula, &mut Reader::elementwise(typical_count(&shape)));
         let has_guard = || value.nodes().iter().any(|node| matches!(node.node(), Node::Guard { .. }));
@@ -155,6 +138,14 @@ impl Fuser<'_, '_> {
         self.placements[vertex] = Some(placement);
     }
 
+    fn is_placed(&self, vertex: TensorId) -> bool {
+        !self.placements_of(vertex).is_empty()
+    }
+
+    fn placements_of(&self, vertex: TensorId) -> &[Placement] {
+        self.pieces.get(&vertex).map_or(self.placements[vertex].as_slice(), Vec::as_slice)
+    }
+
     fn tick(&mut self) -> usize {
         self.clock += 1;
         self.clock
@@ -163,8 +154,7 @@ impl Fuser<'_, '_> {
     /// The groups that compute what a scalar loads.
     fn sources(&self, scalar: &Scalar) -> Vec<usize> {
         let loads = scalar.loads().into_iter();
-        let parts = loads.flat_map(|(tensor, _)| self.parts.get(&tensor).cloned().unwrap_or(vec![tensor]));
-        parts.filter_map(|part| Some(self.placements[part].as_ref()?.group)).collect()
+        loads.flat_map(|(tensor, _)| self.placements_of(tensor)).map(|placement| placement.group).collect()
     }
 
     fn mark_readers(&mut self, scalar: &Scalar) {

@@ -2,9 +2,12 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
 use super::Fuser;
-use crate::dispatch::algebra::{MAX_GUARDS, has_assert, simplify_node};
-use crate::dispatch::graph::{is_static, typical_count};
+use crate::dispatch::algebra::{MAX_GUARDS, has_assert, simplify, simplify_node};
+use crate::dispatch::graph::{Definition, is_static, typical_count};
+use crate::dispatch::prologue::{self, OPS_PER_BYTE, OPS_PER_LAUNCH};
 use crate::ir::{Accumulator, Atom, Condition, Folder, Index, Node, Reduction, Scalar, TensorId};
 
 /// The most nodes that reading one element may expand to.
@@ -17,6 +20,8 @@ const MAX_REPEATED_WEIGHT: usize = 40;
 const MAX_EXPANSION_WEIGHT: usize = 10;
 /// An element counts as read repeatedly from this average on, which a little padding does not reach.
 const MIN_REREADS: f64 = 1.5;
+/// What a product loses for each element of an argument, whose layout a kernel before it would have changed.
+const ARGUMENT_OPS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -59,7 +64,7 @@ impl Traits {
 /// The loop nest into which elements are being inlined.
 pub(super) struct Reader {
     iterations: f64,
-    /// The fast paths for products need each factor to be a view.
+    /// The fast paths for products need each factor to be a view, or a light prologue.
     is_product: bool,
     is_in_reduction: bool,
     /// The group being joined, and the conditions that hold there. Its members are at hand in registers.
@@ -149,9 +154,11 @@ impl Fuser<'_, '_> {
         if let Some(value) = self.in_registers(vertex, at, reader) {
             return value;
         }
-        if self.should_inline(vertex, reader)
-            && let Some(formula) = self.graph.formula(vertex)
-        {
+        let formula = match self.should_inline(vertex, reader) {
+            true => self.graph.formula(vertex),
+            false => reader.is_product.then(|| self.as_prologue(vertex, at, reader)).flatten(),
+        };
+        if let Some(formula) = formula {
             let value = self.expand(&formula.at(at), reader);
             if value.guard_count() <= MAX_GUARDS {
                 return value;
@@ -177,9 +184,51 @@ impl Fuser<'_, '_> {
             // An epilogue divides once for each element, and a product once for each use.
             Kind::DividingView => !(is_placed && reader.is_product),
             _ if reader.is_product || is_constant && (is_reread || has_assert) => false,
-            Kind::Arithmetic if is_placed => false,
+            Kind::Arithmetic if is_placed || self.is_free_concatenation(vertex, reader) => false,
             _ => !is_reread || weight <= MAX_REPEATED_WEIGHT,
         }
+    }
+
+    /// Whether its parts come from several kernels, which would have to store them anyway.
+    fn is_free_concatenation(&self, vertex: TensorId, reader: &Reader) -> bool {
+        matches!(self.graph.vertices[vertex].definition, Definition::Concat { .. })
+            && reader.joining.is_none()
+            && self.pieces_of(vertex).is_some_and(|pieces| !pieces.iter().map(|it| it.group).all_equal())
+    }
+
+    /// The formula of a vertex that would need a launch of its own, if a product had better compute it.
+    fn as_prologue(&self, vertex: TensorId, at: &[Index], reader: &Reader) -> Option<Scalar> {
+        let Traits { kind, is_constant, weight, .. } = self.traits[vertex];
+        if kind == Kind::Memory
+            || is_constant
+            || weight > MAX_INLINED_WEIGHT
+            || self.pieces_of(vertex).is_some()
+        {
+            return None;
+        }
+        let formula = self.down_to_memory(&self.graph.formula(vertex)?);
+        let is_argument = |tensor: TensorId| {
+            matches!(self.graph.vertices[tensor].definition, Definition::Argument)
+                && self.graph.shape(tensor) == self.graph.shape(vertex)
+        };
+        let reads_argument = formula.loads().iter().any(|(tensor, _)| is_argument(*tensor));
+        let ops = prologue::ops(&formula)? + if reads_argument { ARGUMENT_OPS } else { 0 };
+        let moved = 2.0 * formula.element().bytes() as f64;
+        let saved = moved * OPS_PER_BYTE + OPS_PER_LAUNCH / typical_count(self.graph.shape(vertex));
+        (ops as f64 * prologue::repetitions(at, reader.iterations) < saved).then_some(formula)
+    }
+
+    /// A formula with that of each operand in it that no kernel computes.
+    fn down_to_memory(&self, formula: &Scalar) -> Scalar {
+        formula.map(&mut |node| {
+            let inlined = node.as_load().and_then(|(vertex, at)| {
+                let kind = self.traits[vertex].kind;
+                let is_loaded = kind == Kind::Memory || self.is_placed(vertex) && kind != Kind::View;
+                let formula = self.graph.formula(vertex).filter(|_| !is_loaded)?;
+                Some(simplify(&self.down_to_memory(&formula).at(at)))
+            });
+            inlined.unwrap_or_else(|| simplify_node(node))
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use itertools::{Itertools, chain};
+use itertools::Itertools;
 
 use super::{Demand, Fuser, Placement};
 use crate::dispatch::algebra::has_assert;
@@ -36,8 +36,9 @@ impl Fuser<'_, '_> {
     pub(super) fn finish(mut self, demands: &[Demand]) -> Vec<Kernel> {
         let mut is_needed = demands.iter().map(|&demand| demand == Demand::Stored).collect_vec();
         let mut kernels = Vec::new();
-        for group in std::mem::take(&mut self.groups).into_iter().sorted_by_key(|group| Reverse(group.time)) {
-            let possible = group.members.iter().flat_map(|&member| self.possible_stores(member));
+        let groups = std::mem::take(&mut self.groups).into_iter().enumerate();
+        for (number, group) in groups.sorted_by_key(|(_, group)| Reverse(group.time)) {
+            let possible = group.members.iter().flat_map(|&member| self.possible_stores(member, number));
             let stores = possible.filter(|store| is_needed[store.tensor]).collect();
             let mut kernel =
                 Kernel { place: group.place, parallel: group.parallel, stores, ..Kernel::default() };
@@ -51,17 +52,9 @@ impl Fuser<'_, '_> {
         kernels
     }
 
-    /// The stores of a vertex into its own tensor, and into the concatenation that it is a part of.
-    fn possible_stores(&self, tensor: TensorId) -> Vec<Store> {
-        let Some(Placement { at, inside, value, .. }) = self.placements[tensor].clone() else {
-            return Vec::new();
-        };
-        let store = Store { tensor, at, inside, value };
-        let in_place = self.slots.get(&tensor).map(|slot| {
-            let mut store = Store { tensor: slot.whole, ..store.clone() };
-            store.at[slot.axis] = &store.at[slot.axis] + &slot.start;
-            store
-        });
-        chain([store], in_place).collect()
+    /// The stores of the elements of a vertex that a group computes.
+    fn possible_stores(&self, tensor: TensorId, group: usize) -> impl Iterator<Item = Store> {
+        let own = self.placements_of(tensor).iter().filter(move |it| it.group == group).cloned();
+        own.map(move |Placement { at, inside, value, .. }| Store { tensor, at, inside, value })
     }
 }

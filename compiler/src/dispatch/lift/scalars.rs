@@ -46,7 +46,7 @@ impl<'m> Lifter<'m> {
             }
             _ if op.results().len() == 1 => {
                 let value = self.single_value(op)?;
-                vec![self.sizes.assume_requirements(value)]
+                vec![self.sizes.assume_requirements(self.sizes.float_as_index(value))]
             }
             _ => return Err(unsupported(op)),
         };

@@ -10,9 +10,10 @@ use itertools::Itertools;
 
 use super::Result;
 use crate::diagnostic::{Diagnostic, Place};
+use crate::dispatch::float_indices;
 use crate::dispatch::graph::Graph;
 use crate::input::Op;
-use crate::ir::{Atom, Condition, Index, Node, Requirement, Scalar, SizeId};
+use crate::ir::{Atom, Condition, Element, Index, LoopId, Node, Opcode, Requirement, Scalar, SizeId};
 
 #[derive(Default)]
 pub(super) struct Sizes {
@@ -52,6 +53,22 @@ impl Sizes {
         }
         let open = inside.iter().filter(|condition| !self.required.contains(condition));
         Scalar::guard(open.cloned(), value.clone(), outside.clone())
+    }
+
+    /// A float that is truncated, as an index, if the requirements keep the sizes small enough for it to be exact.
+    pub fn float_as_index(&self, scalar: Scalar) -> Scalar {
+        let Some([float]) = scalar.operands_of(Opcode::FPToSI).filter(|_| scalar.element() == Element::I64)
+        else {
+            return scalar;
+        };
+        let bounded = |atom: &Atom| {
+            let size = Index::from(atom.clone());
+            let limits = self.required.iter().filter_map(|it| (it.margin() + &size).as_constant());
+            Some(Index::of_loop(LoopId(usize::MAX - atom.as_size()?.0), limits.min()? + 1))
+        };
+        let float = float.substitute(&|atom| self.replacement(atom));
+        let index = float_indices::truncated(&float, &|index| index.substitute(&bounded).range());
+        index.filter(|index| !index.used_loops().is_empty()).map_or(scalar.clone(), Scalar::index)
     }
 
     /// `fault` says what is wrong when the conditions do not hold.

@@ -29,6 +29,8 @@ pub(super) struct Arguments {
     pub tensors: HashMap<TensorId, Value>,
     /// The elements in each.
     pub lengths: Vec<Index>,
+    /// The tensors that it stores to.
+    pub written: Vec<TensorId>,
     pub sizes: Vec<Value>,
     pub status: Option<Status>,
     pub first_workgroup: Value,

@@ -124,9 +124,10 @@ fn loads_behind(e: &Emitter, wanted: &[Wanted]) -> IndexMap<Wanted, Located> {
         match scalar.node() {
             Node::Load { tensor, at } => {
                 // Unless a guard counts on its zeros, a load needs only the mask that keeps it in bounds.
-                // Then a bias is loaded once for all pixels.
+                // Then a bias is loaded once for all pixels. In a tensor that is being written it would race.
                 let in_bounds = || mask.relaxed_to(Condition::within(&at[0], &e.arguments.lengths[*tensor]));
-                let needed = (!is_guarded).then(in_bounds).flatten().unwrap_or(mask.clone());
+                let may_stray = !is_guarded && !e.arguments.written.contains(tensor);
+                let needed = may_stray.then(in_bounds).flatten().unwrap_or(mask.clone());
                 let element = located(*tensor, scalar.element(), &at[0], &needed);
                 if is_guarded {
                     loads.insert((scalar.clone(), mask), element);

@@ -39,7 +39,7 @@ pub struct KernelReport {
     /// For the second half of a split reduction, the name of the first, whose partial results it adds up. The
     /// strategy and the matrix instruction are then those of the first.
     pub combines: Option<String>,
-    /// `contraction`, `igemm`, `direct` or `generic`.
+    /// `contraction`, `igemm`, `direct`, `attention` or `generic`.
     pub strategy: String,
     /// The matrix instruction, if one is used.
     pub mma_kind: Option<String>,

@@ -8,7 +8,7 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 use super::float_indices;
 use crate::ir::Opcode::{self, *};
 use crate::ir::bits::{self, signed};
-use crate::ir::{Atom, Condition, Element, Index, IntegerPredicate, MAX_SIZE, Node, Scalar};
+use crate::ir::{Condition, Element, Index, IntegerPredicate, MAX_SIZE, Node, Scalar};
 
 /// Arithmetic stays a graph of ops beyond this, because an index is traversed as a tree.
 pub(super) const MAX_INDEX_WEIGHT: usize = 100;
@@ -77,9 +77,7 @@ pub(super) fn simplify_node(scalar: Scalar) -> Scalar {
         &Node::Op(opcode, ref operands) => [folded, on_indices, from_floats, identity, cast_of_widening]
             .into_iter()
             .find_map(|rule| rule(opcode, operands, element)),
-        Node::Guard { inside, value, outside } => {
-            without_broadcast(inside, value, outside).or_else(|| widen_last(inside, value, outside))
-        }
+        Node::Guard { inside, value, outside } => widen_last(inside, value, outside),
         Node::Assert { holds, value, .. } if *holds == truth(true) => Some(value.clone()),
         _ => None,
     };
@@ -137,13 +135,6 @@ fn cast_of_widening(cast: Opcode, operands: &[Scalar], element: Element) -> Opti
         }
         _ => None,
     }
-}
-
-/// Front ends broadcast a dynamic axis with `if n == 1 { 0 } else { i }`. That is `i` if `i` runs to `n`.
-fn without_broadcast(inside: &[Condition], value: &Scalar, outside: &Scalar) -> Option<Scalar> {
-    let Node::Index(index) = outside.node() else { return None };
-    let Atom::Variable { extent, .. } = index.as_atom()? else { return None };
-    (value.as_constant() == Some(0) && inside.contains(&Condition::below(extent, 2))).then(|| outside.clone())
 }
 
 /// Moves a widening out of a guard, so that a product shows its operands' true type.

@@ -38,7 +38,8 @@ pub(super) fn fuse(graph: &mut Graph) {
 
 fn fused(graph: &Graph, vertex: TensorId, is_narrowed: &dyn Fn() -> bool) -> Option<Scalar> {
     let Definition::Computed(formula) = &graph.vertices[vertex].definition else { return None };
-    if !formula.element().is_float() || !formula.reduces() && formula.operands_of(DivF).is_none() {
+    let unrounded = formula.operands_of(TruncF).map_or(formula, |operands| &operands[0]);
+    if !formula.element().is_float() || !formula.reduces() && unrounded.operands_of(DivF).is_none() {
         return None;
     }
     let shape = graph.shape(vertex);

@@ -43,7 +43,7 @@ impl Softmax {
             let queries = &weight.used_loops() - &value.used_loops();
             let mut row = Row { tracer, keys: sum.extent.clone(), queries };
             let (score, masked_rows) = match &total {
-                Some(total) => (row.normalised(weight, total)?, MaskedRows::NanEvenWithoutKeys),
+                Some(total) => row.normalised(weight, total, MaskedRows::NanEvenWithoutKeys)?,
                 None => row.weights(weight)?,
             };
             let Row { keys, queries, .. } = row;
@@ -81,11 +81,11 @@ impl Row<'_, '_> {
     /// The score, if `weight` is its softmax.
     fn weights(&mut self, weight: &Scalar) -> Option<(Scalar, MaskedRows)> {
         let Some([test, then, otherwise]) = self.tracer.operands(weight, Select) else {
-            return Some((self.softmax(weight)?, MaskedRows::Nan));
+            return self.softmax(weight);
         };
         let is_zero_where_true = is_constant(&self.tracer.source(&then), 0.0);
         let (zero, weight) = if is_zero_where_true { (then, otherwise) } else { (otherwise, then) };
-        let score = is_constant(&self.tracer.source(&zero), 0.0).then(|| self.softmax(&weight))??;
+        let (score, _) = is_constant(&self.tracer.source(&zero), 0.0).then(|| self.softmax(&weight))??;
         let (test, holds) = self.without_negations(&test, is_zero_where_true);
         let is_nan = match test.node() {
             Node::Op(IsNan | CmpF(FloatPredicate::Uno | FloatPredicate::Une), operands) if holds => {
@@ -100,29 +100,51 @@ impl Row<'_, '_> {
         }
     }
 
-    fn softmax(&mut self, weight: &Scalar) -> Option<Scalar> {
+    fn softmax(&mut self, weight: &Scalar) -> Option<(Scalar, MaskedRows)> {
         if let Some([power, total]) = self.tracer.operands(weight, DivF) {
-            return self.normalised(&power, &total);
+            return self.normalised(&power, &total, MaskedRows::Nan);
         }
         let [a, b] = self.tracer.operands(weight, MulF)?;
         [(&a, &b), (&b, &a)].into_iter().find_map(|(power, inverse)| {
             let [one, total] = self.tracer.operands(inverse, DivF)?;
-            is_constant(&self.tracer.source(&one), 1.0).then(|| self.normalised(power, &total))?
+            is_constant(&self.tracer.source(&one), 1.0)
+                .then(|| self.normalised(power, &total, MaskedRows::Nan))?
         })
     }
 
-    /// The score, if `power` is `exp(score - max(score))` and `total` is its sum.
-    fn normalised(&mut self, power: &Scalar, total: &Scalar) -> Option<Scalar> {
-        let (score, total) = (self.exponent(power)?, self.fold(total)?);
+    /// The score, if `power` is `exp(score - max(score))` and `total` is its sum. Masked rows are `unguarded` unless
+    /// the source keeps the total from being 0.
+    fn normalised(
+        &mut self,
+        power: &Scalar,
+        total: &Scalar,
+        unguarded: MaskedRows,
+    ) -> Option<(Scalar, MaskedRows)> {
+        let plain_total = self.replacing(total, 0.0, 1.0);
+        let (exponent, total) = (self.exponent(power)?, self.fold(plain_total.as_ref().unwrap_or(total))?);
         let is_sum = total.opcode == AddF && is_constant(&total.init, 0.0);
-        (is_sum && self.exponent(&total.term)? == score).then_some(score)
+        let masked_rows = match (plain_total, exponent.1) {
+            (Some(_), true) => MaskedRows::Zero,
+            (Some(_), false) => MaskedRows::Nan,
+            (None, _) => unguarded,
+        };
+        (is_sum && self.exponent(&total.term)? == exponent).then_some((exponent.0, masked_rows))
     }
 
-    fn exponent(&mut self, power: &Scalar) -> Option<Scalar> {
+    /// The score, and whether a masked row's maximum is replaced by 0, so that its powers are 0 and not NaN.
+    fn exponent(&mut self, power: &Scalar) -> Option<(Scalar, bool)> {
         let [difference] = self.tracer.operands(power, Exp)?;
         let [score, max] = self.tracer.operands(&difference, SubF)?;
-        let score = self.score(&score);
-        (score.element().bytes() <= 4 && self.maximum_of(&max)? == score).then_some(score)
+        let (score, plain_max) = (self.score(&score), self.replacing(&max, f64::NEG_INFINITY, 0.0));
+        let is_max = self.maximum_of(plain_max.as_ref().unwrap_or(&max))? == score;
+        (is_max && score.element().bytes() <= 4).then_some((score, plain_max.is_some()))
+    }
+
+    /// The `x` of `if x == special { by } else { x }`.
+    fn replacing(&mut self, value: &Scalar, special: f64, by: f64) -> Option<Scalar> {
+        let [test, then, x] = self.tracer.operands(value, Select)?;
+        let [left, right] = self.tracer.operands(&test, CmpF(FloatPredicate::Oeq))?;
+        (left == x && is_constant(&right, special) && is_constant(&then, by)).then_some(x)
     }
 
     fn maximum_of(&mut self, max: &Scalar) -> Option<Scalar> {

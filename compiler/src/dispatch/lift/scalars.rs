@@ -109,7 +109,7 @@ impl<'m> Lifter<'m> {
         for (index, extent) in at.iter_mut().zip(self.shape(vertex)) {
             if index.uses_data() {
                 // Clamping also gives the address a known range.
-                *index = index.lesser(&extent - 1).greater(0);
+                *index = self.without_broadcast(index, &extent).lesser(&extent - 1).greater(0);
                 if !self.is_loop_extent(&extent) {
                     inside.push(Condition::at_least(&extent, 1));
                 }
@@ -119,6 +119,21 @@ impl<'m> Lifter<'m> {
         }
         let value = self.load(vertex, at);
         Scalar::guard(inside, value.clone(), Scalar::zero(value.element()))
+    }
+
+    /// Front ends broadcast a dynamic axis with `if extent == 1 { 0 } else { i }`. Once clamped, that is just `i`.
+    fn without_broadcast(&self, index: &Index, extent: &Index) -> Index {
+        let value = Scalar::index(index.clone());
+        let Node::Guard { inside, value, outside } = value.node() else { return index.clone() };
+        let mut inside = inside.iter().map(|condition| condition.map(|margin| self.sizes.resolve(margin)));
+        match outside.node() {
+            Node::Index(position)
+                if value.as_constant() == Some(0) && inside.contains(&Condition::below(extent, 2)) =>
+            {
+                position.clone()
+            }
+            _ => index.clone(),
+        }
     }
 
     /// Whether a loop around the current op has this extent, which then is not 0.

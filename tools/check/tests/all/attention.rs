@@ -212,9 +212,19 @@ impl Function {
         let (element, lowest) = (scores.element, minus_infinity(scores.element));
         let max = format!("%new = arith.{} %in0, %old : $", pick(rng, &["maximumf", "maxnumf"]));
         let max = self.generic(&[scores], "bhq", element, lowest, &max);
+        let replaces = one_in(rng, 4);
+        let replaced = |f: &mut Self, x: Named, special: &str, by: &str| {
+            let body = format!(
+                "%special = arith.constant {special} : $\n %by = arith.constant {by} : $
+                 %is = arith.cmpf oeq, %in0, %special : $\n %new = arith.select %is, %by, %in0 : $"
+            );
+            if replaces { f.map(&[&x], &body) } else { x }
+        };
+        let max = replaced(self, max, lowest, "0.0");
         let powers =
             self.map(&[scores, &max], "%below = arith.subf %in0, %in1 : $\n %new = math.exp %below : $");
         let total = self.generic(&[&powers], "bhq", element, "0.0", "%new = arith.addf %in0, %old : $");
+        let total = replaced(self, total, "0.0", "1.0");
         let (divide, axes) = ("%new = arith.divf %in0, %in1 : $", pick(rng, &["bhqc", "bqhc", "bhcq"]));
         if value.element == element && one_in(rng, 4) {
             let sums = self.product(&powers, value, axes);

@@ -1,13 +1,17 @@
-//! The things that are timed, as source for each compiler.
+//! The things that are timed, as source for a compiler.
 
 use rcc_check::convolution::Convolution;
 use rcc_runtime::TensorType;
 
-use crate::{resnet, suite};
+use crate::network::Network;
+use crate::suite;
+
+/// Ends the name of a network with open sizes. The rest is the name of its static twin.
+pub const DYNAMIC: &str = "_dynamic";
 
 pub enum Case {
     Convolution(Box<Convolution>),
-    ResNet { batch: usize },
+    Network(Network),
 }
 
 /// What the compiler knows of the batch.
@@ -17,54 +21,55 @@ pub enum Batch {
     Dynamic,
 }
 
+pub struct Source {
+    pub text: String,
+    pub arguments: Vec<TensorType>,
+    /// On gfx1100.
+    pub limit_us: f64,
+}
+
 impl Case {
     pub fn all() -> impl Iterator<Item = (String, Self)> {
+        let networks = Network::all().into_iter().flat_map(|(name, network)| {
+            let mut twin = network.clone();
+            twin.dynamic_axes = &[];
+            [(name.into(), Self::Network(twin)), (format!("{name}{DYNAMIC}"), Self::Network(network))]
+        });
         let convolutions = suite::convolutions().into_iter();
-        let networks = [1, 32].map(|batch| (format!("resnet50_batch{batch}"), Self::ResNet { batch }));
-        convolutions.map(|(name, problem)| (name.into(), Self::Convolution(problem.into()))).chain(networks)
+        networks.chain(convolutions.map(|(name, problem)| (name.into(), Self::Convolution(problem.into()))))
     }
 
-    /// ResNet-50 has a dynamic batch, so that one bundle serves every batch size.
-    pub fn for_rcc(&self) -> (String, Vec<TensorType>) {
+    pub fn source(&self) -> Source {
         match self {
             Self::Convolution(problem) => {
                 let source = problem.source();
-                (source.text, source.arguments)
+                Source { text: source.text, arguments: source.arguments, limit_us: suite::limit_us(problem) }
             }
-            Self::ResNet { batch } => self.at_batch(*batch, Batch::Dynamic),
-        }
-    }
-
-    /// ResNet-50 has a static batch, without which IREE does not use the matrix cores.
-    pub fn for_iree(&self) -> (String, Vec<TensorType>) {
-        match self {
-            Self::Convolution(_) => self.for_rcc(),
-            Self::ResNet { batch } => self.at_batch(*batch, Batch::Static),
+            Self::Network(network) => {
+                let (text, limit_us) = network.write();
+                Source { text, arguments: vec![network.argument()], limit_us }
+            }
         }
     }
 
     /// The same layers at another batch.
-    pub fn at_batch(&self, batch: usize, kind: Batch) -> (String, Vec<TensorType>) {
+    pub fn at_batch(&self, batch: usize, kind: Batch) -> Self {
         match self {
             Self::Convolution(problem) => {
                 let mut problem = Convolution { batch, ..*problem.clone() };
                 problem.form.dynamic = if kind == Batch::Dynamic { "n" } else { "" }.into();
-                Self::Convolution(problem.into()).for_rcc()
+                Self::Convolution(problem.into())
             }
-            Self::ResNet { .. } => {
-                (resnet::source((kind == Batch::Static).then_some(batch)), vec![resnet::input(batch)])
+            Self::Network(network) => {
+                let mut network = network.clone();
+                network.input[0] = batch;
+                network.dynamic_axes = if kind == Batch::Dynamic { &[0] } else { &[] };
+                Self::Network(network)
             }
         }
     }
 
     pub fn is_network(&self) -> bool {
-        matches!(self, Self::ResNet { .. })
-    }
-
-    pub fn limit_us(&self, target: &str) -> Option<f64> {
-        match self {
-            Self::Convolution(problem) if target == "gfx1100" => Some(suite::limit_us(problem)),
-            _ => None,
-        }
+        matches!(self, Self::Network(_))
     }
 }

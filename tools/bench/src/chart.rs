@@ -12,7 +12,7 @@ const COMPILERS: [(&str, &str); 2] = [("rcc", "#1f6fb5"), ("IREE", "#d98324")];
 
 /// `None` if no row has a limit.
 pub fn svg(rows: &[Row]) -> Option<String> {
-    let rows: Vec<_> = rows.iter().filter(|row| row.limit_us.is_some()).collect();
+    let rows: Vec<_> = rows.iter().filter(|row| row.limit_us.is_some() && row.is_convolution()).collect();
     if rows.is_empty() {
         return None;
     }

@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 
 use anyhow::{Context, Result};
-use itertools::{Itertools, chain};
+use itertools::chain;
 
 use crate::case::{Batch, Case};
 use crate::measure::{Extent, Tools};
@@ -14,11 +14,11 @@ const BATCHES: [usize; 8] = [1, 2, 3, 4, 8, 16, 24, 32];
 pub fn run(tools: &Tools, cases: &[(String, Case)]) -> Result<()> {
     write!(stdout(), "{}", report::header(chain(["Batch".into()], BATCHES.map(|batch| batch.to_string()))))?;
     let mut ratios = Vec::new();
-    // The rows of ResNet-50 differ only in their batch.
-    for (name, case) in cases.iter().dedup_by(|a, b| a.1.is_network() && b.1.is_network()) {
+    // Of the networks only ResNet-50 has a dynamic batch, and its rows differ in nothing else.
+    for (name, case) in cases.iter().filter(|(name, case)| !case.is_network() || name == "resnet50_batch1") {
         let time_us = |batch, kind| {
-            let (source, arguments) = case.at_batch(batch, kind);
-            let measured = tools.rcc(&source, &arguments, Extent::Sampled);
+            let source = case.at_batch(batch, kind).source();
+            let measured = tools.rcc(&source.text, &source.arguments, Extent::Sampled);
             measured.map(|it| it.modelled_us).with_context(|| format!("{name} at batch {batch}"))
         };
         let mut own = BATCHES.map(|_| 0.0);

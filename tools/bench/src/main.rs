@@ -1,4 +1,4 @@
-//! `make bench`: rcc beside IREE, on single convolutions and on ResNet-50.
+//! `make bench`: whole networks with static and dynamic sizes, and single convolutions beside IREE.
 //!
 //! It times kernels and reads no answers: the tests check those.
 
@@ -6,8 +6,8 @@ mod case;
 mod chart;
 mod dynamic;
 mod measure;
+mod network;
 mod report;
-mod resnet;
 mod suite;
 mod throughput;
 
@@ -18,9 +18,12 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
-use crate::case::Case;
+use crate::case::{Case, Source};
 use crate::measure::{Extent, Measurement, Tools};
 use crate::report::Row;
+
+/// The networks that IREE is given too. It takes minutes over each, and with a dynamic batch leaves the matrix cores.
+const PEERED: [&str; 2] = ["resnet50_batch1", "resnet50_batch32"];
 
 /// Compares rcc with IREE: compile times by the clock, and kernel times in the emulator's model.
 ///
@@ -70,11 +73,18 @@ fn compare(options: &Options, tools: &Tools, cases: Vec<(String, Case)>) -> Resu
     write!(stdout(), "{text}")?;
     let mut rows = Vec::new();
     for (name, case) in cases {
-        let iree = measure_iree(options, tools, &name, &case).with_context(|| format!("IREE on {name}"))?;
-        let (source, arguments) = case.for_rcc();
-        let rcc =
-            tools.rcc(&source, &arguments, Extent::Sampled).with_context(|| format!("rcc on {name}"))?;
-        let row = Row { name, limit_us: case.limit_us(&options.target), rcc, iree };
+        let source = case.source();
+        let iree = measure_iree(
+            options,
+            tools,
+            &name,
+            &source,
+            !case.is_network() || PEERED.contains(&name.as_str()),
+        )
+        .with_context(|| format!("IREE on {name}"))?;
+        let rcc = tools.rcc(&source.text, &source.arguments, Extent::Sampled);
+        let rcc = rcc.with_context(|| format!("rcc on {name}"))?;
+        let row = Row { name, limit_us: (options.target == "gfx1100").then_some(source.limit_us), rcc, iree };
         write!(stdout(), "{}", row.times())?;
         text += &row.times();
         rows.push(row);
@@ -88,17 +98,22 @@ fn compare(options: &Options, tools: &Tools, cases: Vec<(String, Case)>) -> Resu
 }
 
 /// Saves each result as it comes, since IREE takes most of the benchmark's time.
-fn measure_iree(options: &Options, tools: &Tools, name: &str, case: &Case) -> Result<Option<Measurement>> {
+fn measure_iree(
+    options: &Options,
+    tools: &Tools,
+    name: &str,
+    source: &Source,
+    has_peer: bool,
+) -> Result<Option<Measurement>> {
     let saved = options.output.join(format!("iree.{}.{name}.json", options.target));
-    if options.no_iree {
+    if options.no_iree || !has_peer {
         return Ok(None);
     }
     if options.reuse_iree && saved.exists() {
         return serde_json::from_slice(&fs::read(&saved)?)
             .with_context(|| format!("cannot read {}", saved.display()));
     }
-    let (source, arguments) = case.for_iree();
-    let measurement = tools.iree(&source, &arguments)?;
+    let measurement = tools.iree(&source.text, &source.arguments)?;
     write(&saved, serde_json::to_string_pretty(&measurement)?)?;
     Ok(measurement)
 }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::case::DYNAMIC;
 use crate::measure::Measurement;
 use crate::suite::CLASSES;
 
@@ -12,7 +13,7 @@ use crate::suite::CLASSES;
 #[derive(Serialize, Deserialize)]
 pub struct Row {
     pub name: String,
-    /// Known only for single convolutions on gfx1100.
+    /// Known only for gfx1100.
     pub limit_us: Option<f64>,
     pub rcc: Measurement,
     pub iree: Option<Measurement>,
@@ -21,6 +22,10 @@ pub struct Row {
 impl Row {
     pub fn class(&self) -> &str {
         self.name.split('_').next().unwrap_or_default()
+    }
+
+    pub fn is_convolution(&self) -> bool {
+        CLASSES.iter().any(|(class, _)| *class == self.class())
     }
 
     pub fn share_of_limit(&self, measurement: &Measurement) -> Option<f64> {
@@ -65,10 +70,38 @@ pub fn times_header() -> String {
 /// What follows the table of times.
 pub fn summary(rows: &[Row], target: &str) -> String {
     format!(
-        "\nKernel times are modelled for {target}, not measured. Compile times are by the clock. Means are geometric.\n\n{}\n{}",
+        "\nKernel times are modelled for {target}, not measured. Compile times are by the clock. Means are geometric.\n\n{}\n{}\n{}",
+        networks(rows),
         classes(rows),
         hot_loops(rows)
     )
+}
+
+/// Each network beside its dynamic twin.
+fn networks(rows: &[Row]) -> String {
+    let titles = [
+        "Network",
+        "Time (us)",
+        "Share of limit",
+        "Launches",
+        "Compiles (s)",
+        "Dynamic time",
+        "Dynamic compiles (s)",
+    ];
+    let twins =
+        rows.iter().tuple_windows().filter(|(row, next)| next.name.strip_suffix(DYNAMIC) == Some(&row.name));
+    let lines = twins.map(|(row, twin)| {
+        line([
+            row.name.clone(),
+            format!("{:.0}", row.rcc.modelled_us),
+            percent(row.share_of_limit(&row.rcc)),
+            row.rcc.launches.to_string(),
+            format!("{:.1}", row.rcc.compile_seconds),
+            times(Some(twin.rcc.modelled_us / row.rcc.modelled_us)),
+            format!("{:.1}", twin.rcc.compile_seconds),
+        ])
+    });
+    header(titles) + &lines.collect::<String>()
 }
 
 fn classes(rows: &[Row]) -> String {
@@ -81,10 +114,9 @@ fn classes(rows: &[Row]) -> String {
         "Worst",
         "Compiles faster",
     ]);
-    let is_convolution = |row: &&Row| CLASSES.iter().any(|(class, _)| *class == row.class());
     let each = CLASSES
         .map(|(class, aim)| (class, Some(aim), rows.iter().filter(|row| row.class() == class).collect_vec()));
-    let all = ("all", None, rows.iter().filter(is_convolution).collect_vec());
+    let all = ("all", None, rows.iter().filter(|row| row.is_convolution()).collect_vec());
     for (class, aim, rows) in each.into_iter().chain([all]).filter(|(.., rows)| !rows.is_empty()) {
         let mean = |figure: fn(&Row) -> Option<f64>| {
             geometric_mean(rows.iter().filter_map(|row| figure(row)).collect())

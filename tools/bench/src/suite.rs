@@ -52,13 +52,20 @@ pub fn emulator_workloads() -> [(&'static str, Convolution); 2] {
     [("f32", layer(NCHW, F32, 16, [128, 128], 28, 3).0), ("f16", layer(FHWC, F16, 64, [128, 128], 28, 3).0)]
 }
 
-/// The least time that a Radeon RX 7900 XTX could take: one launch, and then the slower of peak
-/// arithmetic on the useful products and peak bandwidth on the bytes that must move.
-pub fn limit_us(problem: &Convolution) -> f64 {
+/// Those of a Radeon RX 7900 XTX, as are the limits below.
+pub const F16_MULTIPLY_ADDS_PER_US: f64 = 61.44e6;
+
+/// The least time of one launch: its fixed cost, and then the slower of its arithmetic and of peak bandwidth.
+pub fn launch_limit_us(arithmetic_us: f64, bytes: usize) -> f64 {
     const LAUNCH_US: f64 = 3.0;
     const BYTES_PER_US: f64 = 960e3;
-    let multiply_adds_per_us = if problem.numbers.operand == F32 { 30.72e6 } else { 61.44e6 };
+    LAUNCH_US + arithmetic_us.max(bytes as f64 / BYTES_PER_US)
+}
 
+/// Only the useful products count, and the bytes that must move.
+pub fn limit_us(problem: &Convolution) -> f64 {
+    let multiply_adds_per_us =
+        F16_MULTIPLY_ADDS_PER_US / if problem.numbers.operand == F32 { 2.0 } else { 1.0 };
     let space = |extent: fn(&Axis) -> usize| problem.axes.iter().map(extent).product::<usize>();
     let image = problem.batch * problem.groups * problem.channels * space(|axis| axis.size);
     let filter = problem.groups * problem.filters * problem.channels * space(|axis| axis.window);
@@ -70,7 +77,7 @@ pub fn limit_us(problem: &Convolution) -> f64 {
     };
     let result_type = if problem.epilogue.narrow { problem.numbers.operand } else { problem.numbers.sum };
     let bytes = operands * problem.numbers.operand.bytes() + result * result_type.bytes();
-    LAUNCH_US + (problem.multiply_adds() / multiply_adds_per_us).max(bytes as f64 / BYTES_PER_US)
+    launch_limit_us(problem.multiply_adds() / multiply_adds_per_us, bytes)
 }
 
 struct Layer(Convolution);

@@ -17,8 +17,8 @@ fn gfx1100() {
     let line = |row: &Value| {
         let (name, rcc) = (row["name"].as_str().unwrap(), &row["rcc"]);
         let (us, launches) = (rcc["modelled_us"].as_f64().unwrap(), rcc["launches"].as_u64().unwrap());
-        format!("{name:<22}{us:>13.1}{launches:>10}\n")
+        format!("{name:<26}{us:>13.1}{launches:>10}\n")
     };
     let lines: String = rows.iter().map(line).collect();
-    insta::assert_snapshot!(format!("{:<22}{:>13}{:>10}\n{lines}", "case", "modelled us", "launches"));
+    insta::assert_snapshot!(format!("{:<26}{:>13}{:>10}\n{lines}", "case", "modelled us", "launches"));
 }

@@ -59,7 +59,7 @@ pub use tuning::Tuning;
 /// What rcc's own commands need besides. It may change in any release.
 #[doc(hidden)]
 pub mod tools {
-    pub use crate::pipeline::{candidates, sample};
+    pub use crate::pipeline::{candidates, objects, sample};
     pub use crate::sample::{Launch, Sample};
     pub use crate::tuning::Entry;
 }
@@ -67,7 +67,8 @@ pub mod tools {
 /// The largest source that is accepted.
 pub const MAX_SOURCE_BYTES: usize = input::MAX_SOURCE_BYTES;
 
-/// Compiles MLIR text or bytecode. `name` is what diagnostics call it.
+/// Compiles MLIR text or bytecode. `name` is what diagnostics call it. The objects of users' kernels are looked
+/// for beside it first.
 pub fn compile(name: &str, source: impl AsRef<[u8]>, options: &Options) -> Result<Compilation, Diagnostic> {
     compile_observed(name, source.as_ref(), options, &())
 }

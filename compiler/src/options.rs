@@ -1,7 +1,7 @@
 //! What a caller can ask of the compiler.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::chip::Target;
@@ -28,6 +28,8 @@ pub struct Options {
     pub device_libs: Option<PathBuf>,
     /// A folder with the application's own copy of `ocml.bc`, searched after the usual places.
     pub fallback_device_libs: Option<PathBuf>,
+    /// The folders in which to look for the object of a user's kernel, after the one that the source's name is in.
+    pub object_dirs: Vec<PathBuf>,
     /// The most threads to use. The default is one for each core.
     pub threads: Option<NonZeroUsize>,
     /// The data of `dense_resource`s that the source only names, so that weights need not pass through text.
@@ -46,9 +48,16 @@ impl Options {
             tuning: None,
             device_libs: None,
             fallback_device_libs: None,
+            object_dirs: Vec::new(),
             threads: None,
             blobs: Vec::new(),
         }
+    }
+
+    /// Where the objects of a source of this name are looked for, in order.
+    #[doc(hidden)]
+    pub fn object_folders(&self, name: &str) -> Vec<PathBuf> {
+        Path::new(name).parent().map(Path::to_owned).into_iter().chain(self.object_dirs.clone()).collect()
     }
 
     pub(crate) fn device_libraries(&self) -> DeviceLibraries<'_> {

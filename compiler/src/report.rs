@@ -1,6 +1,7 @@
 //! What a compilation gives, and what `rcc --explain` says about a kernel.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::chip::Target;
@@ -19,6 +20,8 @@ pub struct Compilation {
     pub diagnostics: Vec<Diagnostic>,
     /// How each kernel was compiled for each target. Empty if compilation stopped before [`Stage::Config`].
     pub kernels: Vec<KernelReport>,
+    /// The files that were read for users' kernels.
+    pub objects: Vec<PathBuf>,
     /// The time spent in each stage that ran, summed over threads.
     pub times: Vec<(Stage, Duration)>,
 }

@@ -16,14 +16,20 @@ use crate::diagnostic::{Diagnostic, Place};
 use crate::gpu::GpuKernel;
 use crate::ir::{Constants, Function};
 
+/// For each of the users' objects, by name, the constant that holds its code for one chip.
+pub(crate) type UserCode = BTreeMap<String, usize>;
+
 /// A bundle that lacks only its code. Each target has its functions, and the kernels that they launch by number.
 pub(crate) fn plan<'a>(
-    targets: impl IntoIterator<Item = (&'a Chip, &'a [Function], &'a BTreeMap<usize, GpuKernel>)>,
+    targets: impl IntoIterator<Item = (&'a Chip, &'a [Function], &'a BTreeMap<usize, GpuKernel>, &'a UserCode)>,
     constants: Constants,
 ) -> Bundle {
     let mut used = IndexSet::new();
-    let targets = targets.into_iter().map(|(chip, functions, kernels)| {
-        target(chip, functions.iter().map(|function| plan::plan(function, kernels, &mut used)).collect())
+    let targets = targets.into_iter().map(|(chip, functions, kernels, user_code)| {
+        target(
+            chip,
+            functions.iter().map(|function| plan::plan(function, kernels, user_code, &mut used)).collect(),
+        )
     });
     let (targets, mut constants) = (targets.collect(), Vec::from_iter(constants));
     Bundle {

@@ -3,23 +3,29 @@
 use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexSet;
-use rcc_runtime::format::{self, Arm, Buffer, Expr, Input, KernelArgument, Launch, Output, Plan};
+use itertools::Itertools;
+use rcc_runtime::format::{self, Arm, Buffer, Expr, Input, KernelArgument, Launch, Loop, Output, Plan};
 
+use super::UserCode;
 use super::sizes::Sizes;
 use crate::gpu::GpuKernel;
-use crate::ir::{Batch, Call, Function, MAX_SIZE, Step, Storage, TensorId};
+use crate::ir::{
+    Batch, Call, Function, MAX_SIZE, Parameter, Requirement, Step, Storage, TensorId, UserArgument, UserCall,
+};
 
 /// Adds to `constants` the number of each that it uses. The plan refers to them by their positions there.
 pub(super) fn plan(
     function: &Function,
     kernels: &BTreeMap<usize, GpuKernel>,
+    user_code: &UserCode,
     constants: &mut IndexSet<usize>,
 ) -> Plan {
     // Kernels write a result in place. Only a result that repeats something else is copied.
     let written =
         function.results.iter().enumerate().rev().map(|(number, &tensor)| (tensor, Buffer::Result(number)));
     let (plan, sizes) = (Plan::default(), Sizes::new(&function.sizes));
-    let mut planner = Planner { function, kernels, constants, plan, sizes, computed: written.collect() };
+    let mut planner =
+        Planner { function, kernels, user_code, constants, plan, sizes, computed: written.collect() };
     planner.add_signature();
     planner.add_requirements();
     let steps = planner.steps(&function.steps);
@@ -33,6 +39,7 @@ pub(super) fn plan(
 struct Planner<'a> {
     function: &'a Function,
     kernels: &'a BTreeMap<usize, GpuKernel>,
+    user_code: &'a UserCode,
     constants: &'a mut IndexSet<usize>,
     plan: Plan,
     sizes: Sizes,
@@ -54,20 +61,32 @@ impl Planner<'_> {
 
     fn add_requirements(&mut self) {
         // Every simplification of an index assumed this, so the simplifier cannot be used to state it.
-        for size in 0..self.function.sizes.len() {
+        for size in self.function.sizes.iter().positions(|size| size.as_axis().is_some()) {
             let condition = Expr::size(size).apply(format::Operator::Le, MAX_SIZE);
             let message = format!("no dimension may be larger than {MAX_SIZE}");
             self.plan.requirements.push(format::Requirement { condition, message });
         }
         for requirement in &self.function.requirements {
-            let (condition, message) = (self.sizes.all(&requirement.conditions), requirement.message.clone());
-            self.plan.requirements.push(format::Requirement { condition, message });
+            let requirement = self.requirement(requirement);
+            self.plan.requirements.push(requirement);
         }
+    }
+
+    fn requirement(&mut self, Requirement { conditions, message }: &Requirement) -> format::Requirement {
+        format::Requirement { condition: self.sizes.all(conditions), message: message.clone() }
     }
 
     fn steps(&mut self, steps: &[Step]) -> Vec<format::Step> {
         let step = |step: &Step| match step {
             Step::Launch(call) => format::Step::Launch(self.launch(call)),
+            Step::User(call) => format::Step::Launch(self.user_launch(call)),
+            Step::Loop { counter, trips, steps } => format::Step::Loop(Loop {
+                counter: counter.0,
+                trips: self.sizes.expr(trips),
+                steps: self.steps(steps),
+            }),
+            Step::Move { from, to } => format::Step::Move { from: self.buffer(*from), to: self.buffer(*to) },
+            Step::Require(requirement) => format::Step::Require(self.requirement(requirement)),
             Step::Branch(arms) => {
                 let arms = arms
                     .iter()
@@ -91,6 +110,23 @@ impl Planner<'_> {
         arguments.extend(first_message.map(|number| KernelArgument::Size(number.into())));
         let workgroups = self.sizes.expr(&call.outside(workgroups));
         Launch::generated(kernel.name.clone(), workgroups, *workgroup_size, arguments)
+    }
+
+    fn user_launch(&mut self, UserCall { kernel, workgroups, arguments }: &UserCall) -> Launch {
+        let arguments = arguments.iter().zip(&kernel.parameters).map(|pair| match pair {
+            (UserArgument::Bits(bits), _) => KernelArgument::Size(self.sizes.expr(bits)),
+            (&UserArgument::Tensor(tensor), Parameter::Scalar(element)) => {
+                KernelArgument::Scalar { buffer: self.buffer(tensor), bytes: element.bytes() }
+            }
+            (&UserArgument::Tensor(tensor), _) => KernelArgument::Buffer(self.buffer(tensor)),
+        });
+        Launch {
+            arguments: arguments.collect(),
+            kernel: kernel.symbol.clone(),
+            object: Some(self.constants.insert_full(self.user_code[&kernel.object.name]).0),
+            workgroups: workgroups.each_ref().map(|count| self.sizes.expr(count)),
+            workgroup_size: kernel.workgroup_size,
+        }
     }
 
     fn buffer(&mut self, tensor: TensorId) -> Buffer {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rcc_runtime::format::{Expr, Operator, Size};
 
-use crate::ir::{Atom, Condition, Index};
+use crate::ir::{self, Atom, Condition, Index};
 
 /// The sizes of one plan: the function's own, then subexpressions that have been given a name.
 pub(super) struct Sizes {
@@ -13,10 +13,12 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    /// `axes` are the argument and axis from which each of the function's sizes is read.
-    pub fn new(axes: &[(usize, usize)]) -> Self {
-        let sizes = axes.iter().map(|&(argument, axis)| Size::Axis { argument, axis }).collect();
-        Self { sizes, named: HashMap::new() }
+    pub fn new(own: &[ir::Size]) -> Self {
+        let sizes = own.iter().map(|size| match *size {
+            ir::Size::Axis { argument, axis } => Size::Axis { argument, axis },
+            ir::Size::Counter => Size::Counter,
+        });
+        Self { sizes: sizes.collect(), named: HashMap::new() }
     }
 
     pub fn finish(self) -> Vec<Size> {

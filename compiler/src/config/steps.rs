@@ -28,10 +28,11 @@ pub(crate) fn lower(program: &Program, variants: &[Vec<Variant>]) -> (Program, V
     }
     let function = |function: &Function| {
         let mut tensors = function.tensors.clone();
-        let steps = function
-            .calls()
-            .flat_map(|call| steps(call, &variants[call.kernel], firsts[call.kernel], &mut tensors));
-        Function { steps: steps.collect(), tensors, ..function.clone() }
+        let steps = Step::replace_leaves(function.steps.clone(), &mut |step| match step {
+            Step::Launch(call) => steps(&call, &variants[call.kernel], firsts[call.kernel], &mut tensors),
+            other => vec![other],
+        });
+        Function { steps, tensors, ..function.clone() }
     };
     (Program { kernels, functions: program.functions.iter().map(function).collect() }, origins)
 }

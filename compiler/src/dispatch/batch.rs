@@ -6,12 +6,16 @@
 use itertools::{Itertools, chain};
 
 use super::graph::Graph;
-use crate::ir::{Atom, Batch, Index, Kernel, LoopId, SizeId, TensorId};
+use crate::ir::{Atom, Batch, Index, Kernel, LoopId, SizeId, Step, TensorId};
 
-pub(super) fn prove_independent(graph: &Graph, kernels: &[Kernel]) -> Batch {
+pub(super) fn prove_independent(graph: &Graph, kernels: &[Kernel], steps: &[Step]) -> Batch {
+    if !steps.iter().all(|step| matches!(step, Step::Launch(_))) {
+        return Batch::Unproved { reason: "the function has a loop, a branch or a user's kernel".into() };
+    }
     let is_free = |&size: &SizeId| {
-        let (argument, axis) = graph.sizes[size];
-        graph.shape(TensorId(argument))[axis] == Index::size(size)
+        graph.sizes[size]
+            .as_axis()
+            .is_some_and(|(argument, axis)| graph.shape(TensorId(argument))[axis] == Index::size(size))
     };
     let mut first_reason = None;
     for size in (0..graph.sizes.len()).map(SizeId).filter(is_free) {
@@ -45,7 +49,7 @@ impl Proof<'_> {
         for kernel in kernels {
             self.kernel(kernel).map_err(|fault| format!("the op on line {} {fault}", kernel.place.line))?;
         }
-        let arguments = self.graph.sizes.iter().map(|&(argument, _)| TensorId(argument));
+        let arguments = self.graph.sizes.iter().filter_map(|size| Some(TensorId(size.as_axis()?.0)));
         for tensor in chain(arguments, self.graph.results.iter().copied()) {
             self.batch_axis(self.graph.shape(tensor)).map_err(|fault| format!("the signature {fault}"))?;
         }

@@ -6,23 +6,26 @@ use std::borrow::Cow;
 
 use itertools::chain;
 
+use super::control::Control;
 use crate::diagnostic::Place;
 use crate::ir::{
-    Atom, Condition, FailedAssert, Folder, Index, Requirement, Scalar, TYPICAL_SIZE, TensorId, TensorType,
+    Atom, Condition, FailedAssert, Folder, Index, Requirement, Scalar, Size, TYPICAL_SIZE, TensorId,
+    TensorType,
 };
 
 #[derive(Default)]
 pub(super) struct Graph<'m> {
     pub name: String,
     pub place: Place,
-    /// The argument and axis that each size is read from.
-    pub sizes: Vec<(usize, usize)>,
+    pub sizes: Vec<Size>,
     /// The arguments come first.
     pub vertices: Vec<Vertex<'m>>,
     pub results: Vec<TensorId>,
     pub requirements: Vec<Requirement>,
     /// What the requirements ask beyond the arguments having their shapes.
     pub constraints: Vec<Condition>,
+    /// Empty unless the function has loops, branches or users' kernels.
+    pub control: Vec<Control>,
 }
 
 pub(super) struct Vertex<'m> {
@@ -31,8 +34,11 @@ pub(super) struct Vertex<'m> {
     pub definition: Definition<'m>,
 }
 
+#[derive(Clone)]
 pub(super) enum Definition<'m> {
     Argument,
+    /// What a loop carries, or what a branch or a user's kernel gives.
+    Buffer,
     /// Little-endian and row-major. Weights stay in MLIR's storage until their last form is known.
     Constant(Cow<'m, [u8]>),
     /// The same elements in the same order. It is kept apart from formulas because it can be inverted.
@@ -45,7 +51,29 @@ pub(super) enum Definition<'m> {
     Computed(Scalar),
 }
 
+impl Definition<'_> {
+    /// The same in a graph that numbers its vertices differently.
+    pub fn renumbered(&self, number: &dyn Fn(TensorId) -> TensorId) -> Self {
+        match self {
+            Self::Argument | Self::Buffer | Self::Constant(_) => self.clone(),
+            Self::Reshape(source) => Self::Reshape(number(*source)),
+            Self::Concat { axis, parts } => {
+                Self::Concat { axis: *axis, parts: parts.iter().copied().map(number).collect() }
+            }
+            Self::Computed(formula) => Self::Computed(formula.map(&mut |node| match node.as_load() {
+                Some((vertex, at)) => Scalar::load(node.element(), number(vertex), at.to_vec()),
+                None => node,
+            })),
+        }
+    }
+}
+
 impl<'m> Graph<'m> {
+    /// The number that the next vertex will get.
+    pub fn next_id(&self) -> TensorId {
+        TensorId(self.vertices.len())
+    }
+
     pub fn add(&mut self, ty: TensorType, place: Place, definition: Definition<'m>) -> TensorId {
         self.vertices.push(Vertex { ty, place, definition });
         TensorId(self.vertices.len() - 1)
@@ -81,10 +109,10 @@ impl<'m> Graph<'m> {
         folder.fold(shape, value, free_bytes, |tensor| Some((self.shape(tensor), self.constant(tensor)?)))
     }
 
-    /// One element's value, or `None` for arguments and constants.
+    /// One element's value, or `None` for arguments, buffers and constants.
     pub fn formula(&self, vertex: TensorId) -> Option<Scalar> {
         match &self.vertices[vertex].definition {
-            Definition::Argument | Definition::Constant(_) => None,
+            Definition::Argument | Definition::Buffer | Definition::Constant(_) => None,
             Definition::Computed(formula) => Some(formula.clone()),
             Definition::Concat { axis, parts } => Some(self.concatenated(vertex, *axis, parts)),
             Definition::Reshape(source) => {
@@ -106,8 +134,9 @@ impl<'m> Graph<'m> {
         })
     }
 
-    pub fn substitute_sizes(&mut self, replace: &dyn Fn(&Atom) -> Option<Index>) {
-        for vertex in &mut self.vertices {
+    /// Changes the vertices from `first` on.
+    pub fn substitute_sizes(&mut self, first: TensorId, replace: &dyn Fn(&Atom) -> Option<Index>) {
+        for vertex in &mut self.vertices[first.0..] {
             vertex.ty.shape.iter_mut().for_each(|extent| *extent = extent.substitute(replace));
             if let Definition::Computed(formula) = &mut vertex.definition {
                 *formula = formula.substitute(replace);

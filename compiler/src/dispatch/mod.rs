@@ -6,6 +6,7 @@
 mod algebra;
 mod attention;
 mod batch;
+mod control;
 mod duplicates;
 mod float_indices;
 mod fuse;
@@ -21,9 +22,11 @@ mod tabulate;
 
 use melior::ir::Module;
 
+use self::control::Kernels;
+use self::graph::Graph;
 use self::outline::Outliner;
 use crate::diagnostic::Diagnostic;
-use crate::input::Op;
+use crate::input::{Declarations, Op};
 use crate::ir::{Constants, Folder, Program};
 
 pub(crate) fn run(
@@ -31,20 +34,27 @@ pub(crate) fn run(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<(Program, Constants), Diagnostic> {
     let (mut outliner, mut folder) = (Outliner::default(), Folder::FRESH);
+    let user_kernels = Declarations::of(Op::root(module))?.into();
     for function in Op::root(module).entry_points() {
-        let mut graph = lift::function(function, warnings)?;
-        attention::fuse(&mut graph);
+        let mut graph = lift::function(function, &user_kernels, warnings)?;
         folder.allow_for(graph.ids().filter_map(|vertex| graph.constant(vertex)).map(<[u8]>::len).sum());
-        let kernels = fuse::kernels(&mut graph, &mut folder)?;
-        let kernels = kernels.into_iter().flat_map(|kernel| phases::split(kernel, &graph));
-        let mut kernels: Vec<_> = kernels.filter_map(loops::tidy).collect();
-        layout::choose(&mut graph, &mut kernels);
-        rows::fuse(&graph, &mut kernels);
-        let read_in_runs = duplicates::remove(&graph, &mut kernels);
-        let packings = tabulate::constants(&mut kernels, &mut graph, &mut folder);
-        layout::block(&mut graph, &mut kernels, &read_in_runs);
-        let batch = batch::prove_independent(&graph, &kernels);
-        outliner.add_function(graph, packings, kernels, batch, function.labels()?)?;
+        let (kernels, steps) = control::cut(&mut graph, &mut |graph| kernels(graph, &mut folder))?;
+        let batch = batch::prove_independent(&graph, &kernels.in_order, &steps);
+        outliner.add_function(graph, kernels, steps, batch, function.labels()?)?;
     }
     Ok((outliner.program, outliner.constants))
+}
+
+/// `graph` is a function, or a part of one that has no control flow.
+fn kernels(graph: &mut Graph, folder: &mut Folder) -> Result<Kernels, Diagnostic> {
+    attention::fuse(graph);
+    let kernels = fuse::kernels(graph, folder)?;
+    let kernels = kernels.into_iter().flat_map(|kernel| phases::split(kernel, graph));
+    let mut kernels: Vec<_> = kernels.filter_map(loops::tidy).collect();
+    layout::choose(graph, &mut kernels);
+    rows::fuse(graph, &mut kernels);
+    let read_in_runs = duplicates::remove(graph, &mut kernels);
+    let packings = tabulate::constants(&mut kernels, graph, folder);
+    layout::block(graph, &mut kernels, &read_in_runs);
+    Ok(Kernels { packings, in_order: kernels })
 }

@@ -5,6 +5,7 @@ use std::mem;
 
 use itertools::{Itertools, chain};
 
+use super::control::Kernels;
 use super::graph::{Definition, Graph};
 use crate::diagnostic::{Diagnostic, Place};
 use crate::ir::{
@@ -21,12 +22,12 @@ pub(super) struct Outliner {
 }
 
 impl Outliner {
-    /// `packings` run first. They are numbered last, so that folding them leaves no gaps in the names.
+    /// The packings run first. They are numbered last, so that folding them leaves no gaps in the names.
     pub fn add_function(
         &mut self,
         mut graph: Graph,
-        packings: Vec<Kernel>,
-        kernels: Vec<Kernel>,
+        Kernels { packings, mut in_order }: Kernels,
+        steps: Vec<Step>,
         batch: Batch,
         labels: Labels,
     ) -> Result<(), Diagnostic> {
@@ -36,20 +37,33 @@ impl Outliner {
                 format!("there are two functions named `{}`", graph.name),
             ));
         }
-        let count = packings.len();
-        let mut calls = chain(kernels, packings).map(|kernel| self.add_kernel(kernel, &graph)).collect_vec();
-        calls.rotate_right(count);
-        let arguments =
-            graph.ids().filter(|&vertex| matches!(graph.vertices[vertex].definition, Definition::Argument));
-        let called = calls.iter().flat_map(|call| call.tensors.iter().copied());
-        let used = chain!(arguments, called, graph.results.iter().copied()).unique().collect_vec();
+        let steps = Step::replace_leaves(steps, &mut |step| match step {
+            Step::Launch(call) => {
+                vec![Step::Launch(self.add_kernel(mem::take(&mut in_order[call.kernel]), &graph))]
+            }
+            other => vec![other],
+        });
+        let packings = packings.into_iter().map(|kernel| Step::Launch(self.add_kernel(kernel, &graph)));
+
+        let is_argument =
+            |&vertex: &TensorId| matches!(graph.vertices[vertex].definition, Definition::Argument);
+        let mut used = graph.ids().filter(is_argument).collect_vec();
+        let steps = Step::replace_leaves(chain(packings, steps).collect(), &mut |mut step| {
+            used.extend(step.tensors_mut().into_iter().map(|tensor| *tensor));
+            vec![step]
+        });
+        let used = chain(used, graph.results.clone()).unique();
+        let mut tensors = used.map(|vertex| (vertex, self.add_tensor(&mut graph, vertex))).collect_vec();
+        // That is the order in which a dump can define them.
+        tensors.sort_by_cached_key(|(_, tensor)| tensor.last_counter(&graph.sizes));
+        let (used, tensors): (Vec<_>, _) = tensors.into_iter().unzip();
         let numbers = numbered(&used);
-        for tensor in chain(calls.iter_mut().flat_map(|call| &mut call.tensors), &mut graph.results) {
-            *tensor = numbers[tensor];
-        }
-        let tensors = used.into_iter().map(|vertex| self.add_tensor(&mut graph, vertex)).collect();
-        let (Graph { name, place, sizes, results, requirements, .. }, steps) =
-            (graph, calls.into_iter().map(Step::Launch).collect());
+        let steps = Step::replace_leaves(steps, &mut |mut step| {
+            step.tensors_mut().into_iter().for_each(|tensor| *tensor = numbers[tensor]);
+            vec![step]
+        });
+        let Graph { name, place, sizes, results, requirements, .. } = graph;
+        let results = results.iter().map(|result| numbers[result]).collect();
         let function = Function { name, place, sizes, tensors, results, requirements, steps, batch, labels };
         self.program.functions.push(function);
         Ok(())

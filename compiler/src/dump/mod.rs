@@ -6,6 +6,7 @@
 
 mod attributes;
 mod read;
+mod steps;
 mod values;
 mod write;
 mod writer;

@@ -8,12 +8,12 @@ use melior::ir::{Module, Type, TypeLike, ValueLike};
 
 use super::values::{Meaning, Result, Values, unexpected};
 use super::{Choice, Contents, PREFIX, attributes};
-use crate::input::{self, Block, Op};
+use crate::input::{self, Block, Declarations, Op, USER_KERNEL};
 use crate::ir::{
-    Batch, Call, Constants, Function, Index, Kernel, Program, Requirement, SizeId, Step, Storage, Store,
-    Tensor, TensorId, TensorType, verify,
+    Batch, Call, Constants, Function, Index, Kernel, Parameter, Program, Requirement, Size, SizeId, Step,
+    Storage, Store, Tensor, TensorId, TensorType, UserArgument, UserCall, verify,
 };
-use crate::mlir::Name;
+use crate::mlir::{self, Name};
 use crate::stage::Stage;
 
 /// What a splat in a dump may expand to, in all.
@@ -30,7 +30,9 @@ pub(crate) fn stage_of(module: &Module) -> Option<Stage> {
 pub(crate) fn read(module: &Module) -> Result<Contents> {
     let (mut program, mut constants, mut choices) = (Program::default(), Constants::default(), Vec::new());
     let (mut symbols, mut splat_bytes) = (HashMap::new(), 0);
-    for op in Op::root(module).children().filter(|op| !op.is_entry_point()) {
+    for op in
+        Op::root(module).children().filter(|op| !op.is_entry_point() && op.attribute(USER_KERNEL).is_none())
+    {
         let symbol = op.string("sym_name").unwrap_or_default();
         if op.name() == Name::Global {
             symbols.insert(symbol, constants.insert_full(constant(op, &mut splat_bytes)?).0);
@@ -41,9 +43,9 @@ pub(crate) fn read(module: &Module) -> Result<Contents> {
             choices.push(schedules);
         }
     }
-    let public = Op::root(module).entry_points();
+    let (public, user_kernels) = (Op::root(module).entry_points(), Declarations::of(Op::root(module))?);
     program.functions =
-        public.into_iter().map(|op| function(op, &symbols, &program.kernels)).try_collect()?;
+        public.into_iter().map(|op| function(op, &symbols, &program.kernels, &user_kernels)).try_collect()?;
     verify(&program).map_err(|error| error.help("only the schedules of a dump are meant to be edited"))?;
     Ok(Contents { program, constants, choices })
 }
@@ -167,7 +169,12 @@ impl KernelReader {
     }
 }
 
-fn function(op: Op, symbols: &HashMap<String, usize>, kernels: &[Kernel]) -> Result<Function> {
+fn function(
+    op: Op,
+    symbols: &HashMap<String, usize>,
+    kernels: &[Kernel],
+    user_kernels: &Declarations,
+) -> Result<Function> {
     let batch = match op.integer("rcc.independent_size") {
         Some(size) => Batch::Independent { size: SizeId(size as usize) },
         None => Batch::Unproved { reason: op.string("rcc.indivisible").unwrap_or_default() },
@@ -177,7 +184,8 @@ fn function(op: Op, symbols: &HashMap<String, usize>, kernels: &[Kernel]) -> Res
     let (sizes, tensors, results, requirements, steps) = Default::default();
     let (place, labels) = (op.place(), op.labels()?);
     let function = Function { name, place, sizes, tensors, results, requirements, steps, batch, labels };
-    let mut reader = FunctionReader { function, values: Values::default(), symbols, kernels };
+    let mut reader =
+        FunctionReader { function, values: Values::default(), symbols, kernels, user_kernels, depth: 0 };
     for argument in op.body().arguments() {
         reader.add_tensor(argument, tensor_type(op, argument.r#type())?, Storage::Argument);
     }
@@ -186,14 +194,17 @@ fn function(op: Op, symbols: &HashMap<String, usize>, kernels: &[Kernel]) -> Res
     Ok(reader.function)
 }
 
-struct FunctionReader<'a> {
+struct FunctionReader<'a, 'm> {
     function: Function,
     values: Values,
     symbols: &'a HashMap<String, usize>,
     kernels: &'a [Kernel],
+    user_kernels: &'a Declarations<'m>,
+    /// The loops and branches around the current op.
+    depth: usize,
 }
 
-impl FunctionReader<'_> {
+impl FunctionReader<'_, '_> {
     fn add_tensor(&mut self, value: input::Value, ty: TensorType, storage: Storage) {
         self.values.bind(value, Meaning::Tensor(TensorId(self.function.tensors.len())));
         self.function.tensors.push(Tensor { ty, storage });
@@ -206,9 +217,8 @@ impl FunctionReader<'_> {
     fn op(&mut self, op: Op) -> Result<()> {
         match op.name() {
             Name::MemrefDim if op.attribute("rcc.size").is_some() => {
-                self.function.sizes.push(self.values.axis(op).map(|(argument, axis)| (argument.0, axis))?);
-                self.values
-                    .bind(op.result(), Meaning::Index(Index::size(SizeId(self.function.sizes.len() - 1))));
+                let (TensorId(argument), axis) = self.values.axis(op)?;
+                self.add_size(op.result(), Size::Axis { argument, axis });
             }
             Name::GetGlobal => {
                 self.add_tensor(
@@ -229,12 +239,22 @@ impl FunctionReader<'_> {
                 Some(Meaning::Shape(tensor, axis, extent)) => {
                     self.function.tensors[*tensor].ty.shape[*axis] = extent.clone()
                 }
-                _ => self.function.requirements.push(Requirement {
-                    conditions: self.values.conditions(op, op.operand(0))?,
-                    message: op.string("msg").unwrap_or_default(),
-                }),
+                _ => {
+                    let conditions = self.values.conditions(op, op.operand(0))?;
+                    let requirement =
+                        Requirement { conditions, message: op.string("msg").unwrap_or_default() };
+                    match self.depth {
+                        0 => self.function.requirements.push(requirement),
+                        _ => self.function.steps.push(Step::Require(requirement)),
+                    }
+                }
             },
             Name::Call => self.call(op)?,
+            Name::For | Name::If | Name::MemrefCopy => {
+                let step = self.control(op)?;
+                self.function.steps.push(step);
+            }
+            Name::Yield => {}
             Name::Return => {
                 self.function.results =
                     op.operands().into_iter().map(|value| self.values.tensor(op, value)).try_collect()?
@@ -244,7 +264,72 @@ impl FunctionReader<'_> {
         Ok(())
     }
 
+    fn add_size(&mut self, value: input::Value, size: Size) -> SizeId {
+        let id = SizeId(self.function.sizes.len());
+        self.function.sizes.push(size);
+        self.values.bind(value, Meaning::Index(Index::size(id)));
+        id
+    }
+
+    fn control(&mut self, op: Op) -> Result<Step> {
+        if op.name() == Name::MemrefCopy {
+            let [from, to] = [0, 1].map(|n| self.values.tensor(op, op.operand(n)));
+            return Ok(Step::Move { from: from?, to: to? });
+        } else if op.name() == Name::If {
+            let when = self.values.conditions(op, op.operand(0))?.into_iter().exactly_one();
+            let arms = [Some(when.map_err(|_| unexpected(op))?), None].into_iter().enumerate();
+            return arms
+                .map(|(n, when)| Ok((when, self.steps(op.blocks().nth(n))?)))
+                .try_collect()
+                .map(Step::Branch);
+        }
+        match &self.values.indices(op, &op.operands())?[..] {
+            [start, trips, step] if (start.as_constant(), step.as_constant()) == (Some(0), Some(1)) => {
+                let counter = self.add_size(op.body().arguments()[0], Size::Counter);
+                Ok(Step::Loop { counter, trips: trips.clone(), steps: self.steps(Some(op.body()))? })
+            }
+            _ => Err(unexpected(op)),
+        }
+    }
+
+    fn steps(&mut self, block: Option<Block>) -> Result<Vec<Step>> {
+        let around = std::mem::take(&mut self.function.steps);
+        self.depth += 1;
+        block.into_iter().flat_map(Block::ops).try_for_each(|op| self.op(op))?;
+        self.depth -= 1;
+        Ok(std::mem::replace(&mut self.function.steps, around))
+    }
+
+    fn user_call(&self, op: Op, declaration: input::Declaration) -> Result<UserCall> {
+        let parameters = declaration.op.attributes("rcc.parameters").into_iter();
+        let parameters =
+            parameters.map(|name| Parameter::from_name(&mlir::string(name)?)).collect::<Option<Vec<_>>>();
+        let operands = op.operands();
+        let parameters =
+            parameters.filter(|it| it.len() + 3 == operands.len()).ok_or_else(|| unexpected(op))?;
+        let arguments = operands[3..].iter().zip(&parameters).map(|(&value, parameter)| match parameter {
+            Parameter::Scalar(_) if value.r#type().is_index() => {
+                self.values.index(op, value).map(UserArgument::Bits)
+            }
+            _ => self.values.tensor(op, value).map(UserArgument::Tensor),
+        });
+        Ok(UserCall {
+            arguments: arguments.try_collect()?,
+            workgroups: self.values.indices(op, &operands[..3])?.try_into().map_err(|_| unexpected(op))?,
+            kernel: self.user_kernels.kernel(
+                declaration,
+                declaration.op.string("rcc.name").unwrap_or_default(),
+                parameters,
+            )?,
+        })
+    }
+
     fn call(&mut self, op: Op) -> Result<()> {
+        if let Some(declaration) = op.string("callee").and_then(|name| self.user_kernels.get(&name)) {
+            let call = self.user_call(op, declaration)?;
+            self.function.steps.push(Step::User(call));
+            return Ok(());
+        }
         let (kernel, operands) = (self.symbol(op, "callee")?, op.operands());
         let (tensors, sizes) = operands.split_at(self.kernels[kernel].tensors.len());
         let tensors = tensors.iter().map(|&value| self.values.tensor(op, value)).try_collect()?;

@@ -4,12 +4,13 @@ use indexmap::IndexSet;
 use itertools::{Itertools, chain};
 
 use super::attributes::{self, quoted};
+use super::steps::{StepWriter, embedded_objects};
 use super::writer::{Writer, memref};
 use super::{Choice, PREFIX};
 use crate::diagnostic::{Diagnostic, Place};
 use crate::ir::{
-    Batch, Constants, Element, Function, Kernel, LoopId, Program, Storage, Store, Tensor, TensorId,
-    TensorType,
+    Batch, Constants, Element, Function, Kernel, LoopId, Program, Requirement, Storage, Store, Tensor,
+    TensorId, TensorType,
 };
 use crate::stage::Stage;
 use crate::{input, mlir};
@@ -28,17 +29,24 @@ pub(crate) fn write(
         .map(|(n, it)| kernel(it, choices.get(n).map_or(&[], Vec::as_slice)));
     let tensors = program.functions.iter().flat_map(|function| &function.tensors);
     let globals: IndexSet<_> = tensors.filter(|it| matches!(it.storage, Storage::Constant(_))).collect();
-    let functions = program.functions.iter().map(|it| function(it, &program.kernels, &globals));
+    let mut declarations = IndexSet::new();
+    let functions =
+        program.functions.iter().map(|it| function(it, &program.kernels, &globals, &mut declarations));
+    let functions = functions.collect_vec();
+    let declarations = declarations
+        .iter()
+        .enumerate()
+        .map(|(n, it)| format!("  func.func private @{PREFIX}user.{n}{it}\n\n"));
     // They come last, where their long lines are out of a reader's way.
     let constants = globals.iter().enumerate().filter_map(|(number, it)| global(number, it, constants));
-    let mut text = format!("module attributes {{rcc.stage = \"{stage}\"}} {{\n");
-    text.extend(chain!(kernels, functions, constants));
+    let mut text = format!("module attributes {{rcc.stage = \"{stage}\"{}}} {{\n", embedded_objects(program));
+    text.extend(chain!(kernels, declarations, functions, constants));
     text.push_str("}\n");
     input::parse(&mlir::context(&[]), "dump", text.as_bytes().into()).map_err(Diagnostic::into_bug)?;
     Ok(text)
 }
 
-fn location(place: &Place) -> String {
+pub(super) fn location(place: &Place) -> String {
     match place.line {
         0 => "loc(unknown)".into(),
         line => format!("loc({}:{line}:{})", quoted(&place.file), place.column),
@@ -99,7 +107,12 @@ fn store(w: &mut Writer, store: &Store) {
     w.line("}");
 }
 
-fn function(function: &Function, kernels: &[Kernel], globals: &IndexSet<&Tensor>) -> String {
+fn function(
+    function: &Function,
+    kernels: &[Kernel],
+    globals: &IndexSet<&Tensor>,
+    declarations: &mut IndexSet<String>,
+) -> String {
     let types = function.tensors.iter().map(|tensor| &tensor.ty).collect_vec();
     let argument_count = function.tensors.iter().filter(|tensor| tensor.storage == Storage::Argument).count();
     let arguments = &types[..argument_count];
@@ -109,14 +122,11 @@ fn function(function: &Function, kernels: &[Kernel], globals: &IndexSet<&Tensor>
     let w = &mut Writer::new(types.clone());
     host_checks(w, function, arguments);
     for (number, tensor) in function.tensors.iter().enumerate().skip(argument_count) {
-        define_tensor(w, number, &tensor.ty, globals.get_index_of(tensor));
+        if tensor.last_counter(&function.sizes).is_none() {
+            define_tensor(w, number, &tensor.ty, globals.get_index_of(tensor));
+        }
     }
-    for call in function.calls() {
-        let operands = chain(names(&call.tensors), call.sizes.iter().map(|size| w.index(size))).join(", ");
-        let types = chain(memrefs(&call.tensors), call.sizes.iter().map(|_| "index".into())).join(", ");
-        let Kernel { name, place, .. } = &kernels[call.kernel];
-        w.line(format!("call @{PREFIX}{name}({operands}) : ({types}) -> () {}", location(place)));
-    }
+    StepWriter { function, kernels, declarations }.steps(w, &function.steps);
     let results = memrefs(&function.results).join(", ");
     match results.is_empty() {
         true => w.line("return"),
@@ -138,7 +148,7 @@ fn header(function: &Function, arguments: &[&TensorType], results: Vec<String>) 
     format!("func.func @{symbol}({parameters}) -> ({results}) attributes {{{batch}}}")
 }
 
-fn define_tensor(w: &mut Writer, number: usize, ty: &TensorType, global: Option<usize>) {
+pub(super) fn define_tensor(w: &mut Writer, number: usize, ty: &TensorType, global: Option<usize>) {
     let dynamic = ty.shape.iter().filter(|extent| extent.as_constant().is_none()).cloned().collect_vec();
     let source = match global {
         Some(constant) => format!("memref.get_global @{PREFIX}constant_{constant}"),
@@ -149,18 +159,20 @@ fn define_tensor(w: &mut Writer, number: usize, ty: &TensorType, global: Option<
 
 /// Reads the sizes from the arguments, and checks them.
 fn host_checks(w: &mut Writer, function: &Function, arguments: &[&TensorType]) {
-    for (n, &(argument, axis)) in function.sizes.iter().enumerate() {
+    for (n, (argument, axis)) in function.sizes.iter().filter_map(|size| size.as_axis()).enumerate() {
         let axis = w.index(&(axis as i64).into());
         w.line(format!(
             "%s{n} = memref.dim {{rcc.size}} %t{argument}, {axis} : {}",
             memref(arguments[argument])
         ));
     }
-    for requirement in &function.requirements {
-        let holds = w.conditions(&requirement.conditions);
-        w.line(format!("cf.assert {holds}, {}", quoted(&requirement.message)));
-    }
+    function.requirements.iter().for_each(|it| requirement(w, it));
     dynamic_extents(w, arguments.iter().copied());
+}
+
+pub(super) fn requirement(w: &mut Writer, Requirement { conditions, message }: &Requirement) {
+    let holds = w.conditions(conditions);
+    w.line(format!("cf.assert {holds}, {}", quoted(message)));
 }
 
 fn global(number: usize, Tensor { ty, storage }: &Tensor, constants: &Constants) -> Option<String> {

@@ -24,9 +24,13 @@ impl Folding {
     /// The program's kernels are flat.
     pub fn run(&mut self, Program { kernels, functions }: &mut Program) {
         for function in functions {
+            let moved = function.moved_tensors();
             function.steps.retain(|step| {
                 let Step::Launch(call) = step else { return true };
                 let kernel = &kernels[call.kernel];
+                if kernel.stores.iter().any(|store| moved.contains(&call.tensors[store.tensor])) {
+                    return true;
+                }
                 let Some(constant) = self.launch(kernel, call, &function.tensors) else { return true };
                 function.tensors[call.tensors[kernel.stores[0].tensor]].storage = Storage::Constant(constant);
                 false

@@ -8,6 +8,7 @@ mod assemble;
 mod hazards;
 mod inspect;
 mod link;
+pub(crate) mod user;
 
 use std::ffi::c_void;
 

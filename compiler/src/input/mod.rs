@@ -1,4 +1,4 @@
-//! From the bytes of a file to verified MLIR without calls or named linalg ops.
+//! From the bytes of a file to verified MLIR without named linalg ops, or calls of anything but users' kernels.
 //!
 //! Assumes nothing about the bytes. Guarantees a module within the [`limits`], in which a named op and
 //! its generic form are one case.
@@ -11,6 +11,7 @@ mod hints;
 mod labels;
 mod limits;
 mod op;
+mod user_kernels;
 
 use std::borrow::Cow;
 
@@ -24,6 +25,9 @@ pub(crate) use limits::{
 use melior::Context;
 use melior::ir::Module;
 pub(crate) use op::{Block, Op, Value, ValueId, affine_index, integer, shape_of};
+pub(crate) use user_kernels::{
+    Declaration, Declarations, EMBEDDED_OBJECT, MAX_OBJECT_BYTES, USER_KERNEL, embed_objects,
+};
 
 use crate::diagnostic::{Diagnostic, Place};
 use crate::mlir::{self, Name};

@@ -8,7 +8,7 @@ use std::iter::successors;
 use melior::ir::attribute::{
     ArrayAttribute, DenseI32ArrayAttribute, DenseI64ArrayAttribute, FloatAttribute, IntegerAttribute,
 };
-use melior::ir::operation::{OperationLike, OperationRef};
+use melior::ir::operation::{OperationLike, OperationRef, OperationResult};
 use melior::ir::r#type::{DimSize, IntegerType, MemRefType, RankedTensorType, ShapedTypeLike};
 use melior::ir::{
     AffineExpr, AffineMap, Attribute, AttributeLike, BlockLike, BlockRef, Module, RegionLike, Type, ValueLike,
@@ -51,6 +51,11 @@ impl<'m> Block<'m> {
 impl<'m> Op<'m> {
     pub fn root(module: &'m Module) -> Self {
         Self(module.as_operation())
+    }
+
+    /// The op of which `value` is a result.
+    pub fn defining(value: Value<'m>) -> Option<Self> {
+        Some(Self(OperationResult::try_from(value).ok()?.owner()))
     }
 
     /// The public functions with bodies in this module and those nested in it.

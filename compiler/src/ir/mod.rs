@@ -19,6 +19,7 @@ mod program;
 mod reduction;
 mod scalar;
 mod shared;
+mod user;
 mod verify;
 
 pub use condition::Condition;
@@ -27,9 +28,12 @@ pub use ids::{AccumulatorId, LoopId, SizeId, TensorId};
 pub use index::{Atom, Index, MAX_SIZE, Range, TYPICAL_SIZE, Term, Variable};
 pub use kernel::{Kernel, Store, TensorType};
 pub use opcode::{FloatPredicate, IntegerPredicate, Lowering, Opcode, Rule};
-pub use program::{Batch, Call, Constants, Function, Labels, Program, Requirement, Step, Storage, Tensor};
+pub use program::{
+    Batch, Call, Constants, Function, Labels, Program, Requirement, Size, Step, Storage, Tensor,
+};
 pub use rcc_runtime::ElementType as Element;
 pub use reduction::{Accumulator, Reduction, Slice};
 pub use scalar::{Node, Scalar};
 pub use shared::Shared;
+pub use user::{Object, Parameter, UserArgument, UserCall, UserKernel};
 pub use verify::verify;

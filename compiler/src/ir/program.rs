@@ -1,9 +1,12 @@
 //! A module cut into kernels, and the steps that launch them.
 
+use std::collections::HashSet;
+
 use indexmap::IndexSet;
+use itertools::chain;
 use xxhash_rust::xxh3::Xxh3DefaultBuilder;
 
-use super::{Condition, Index, Kernel, SizeId, TensorId, TensorType};
+use super::{Condition, Index, Kernel, SizeId, TensorId, TensorType, UserCall};
 use crate::diagnostic::Place;
 
 /// Little-endian, row-major contents, each stored once.
@@ -20,8 +23,7 @@ pub struct Program {
 pub struct Function {
     pub name: String,
     pub place: Place,
-    /// `Size(n)` is read from the n-th pair's argument and axis.
-    pub sizes: Vec<(usize, usize)>,
+    pub sizes: Vec<Size>,
     /// The arguments come first, in order.
     pub tensors: Vec<Tensor>,
     /// One may be repeated, an argument or a constant.
@@ -30,6 +32,17 @@ pub struct Function {
     pub steps: Vec<Step>,
     pub batch: Batch,
     pub labels: Labels,
+}
+
+/// Where the value of one of a function's sizes comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Size {
+    Axis {
+        argument: usize,
+        axis: usize,
+    },
+    /// The number of trips that a [`Step::Loop`] has finished. Counters come last, in the order of their loops.
+    Counter,
 }
 
 /// The name and sign of each argument and each result. They pass to the bundle, and change no kernel.
@@ -50,7 +63,7 @@ pub enum Storage {
     Argument,
     /// A number in the module's [`Constants`].
     Constant(usize),
-    /// Written by one call, or in disjoint parts by several.
+    /// Written by one call, or in disjoint parts by several. One that is [moved](Step::Move) may be written again.
     Computed,
 }
 
@@ -64,8 +77,22 @@ pub struct Requirement {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     Launch(Call),
+    User(UserCall),
     /// Takes the steps of the first arm whose condition on the sizes holds. The last has none.
     Branch(Vec<(Option<Condition>, Vec<Step>)>),
+    /// `trips` is not negative.
+    Loop {
+        counter: SizeId,
+        trips: Index,
+        steps: Vec<Step>,
+    },
+    /// `to` takes the contents of `from`, which has its shape and is left undefined. Nothing is copied.
+    Move {
+        from: TensorId,
+        to: TensorId,
+    },
+    /// Counts only where it is reached, and is still checked before any launch.
+    Require(Requirement),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,24 +112,80 @@ pub enum Batch {
     Unproved { reason: String },
 }
 
+impl Size {
+    /// The argument and the axis.
+    pub fn as_axis(self) -> Option<(usize, usize)> {
+        if let Self::Axis { argument, axis } = self { Some((argument, axis)) } else { None }
+    }
+}
+
 impl Step {
-    fn calls(&self) -> Vec<&Call> {
+    /// Each of `steps`, followed by those inside it.
+    pub fn walk<'a>(steps: &'a [Self]) -> Vec<&'a Self> {
+        let inside = |step: &'a Self| match step {
+            Self::Branch(arms) => arms.iter().flat_map(|(_, steps)| Self::walk(steps)).collect(),
+            Self::Loop { steps, .. } => Self::walk(steps),
+            _ => Vec::new(),
+        };
+        steps.iter().flat_map(|step| chain([step], inside(step))).collect()
+    }
+
+    /// Replaces, in order, each step that holds no others by the steps that `f` makes of it.
+    pub fn replace_leaves(steps: Vec<Self>, f: &mut dyn FnMut(Self) -> Vec<Self>) -> Vec<Self> {
+        let replaced = steps.into_iter().flat_map(|step| match step {
+            Self::Branch(arms) => {
+                let arms = arms.into_iter().map(|(when, steps)| (when, Self::replace_leaves(steps, f)));
+                vec![Self::Branch(arms.collect())]
+            }
+            Self::Loop { counter, trips, steps } => {
+                vec![Self::Loop { counter, trips, steps: Self::replace_leaves(steps, f) }]
+            }
+            leaf => f(leaf),
+        });
+        replaced.collect()
+    }
+
+    /// The tensors that it names itself.
+    pub fn tensors_mut(&mut self) -> Vec<&mut TensorId> {
         match self {
-            Self::Launch(call) => vec![call],
-            Self::Branch(arms) => arms.iter().flat_map(|(_, steps)| steps).flat_map(Self::calls).collect(),
+            Self::Launch(call) => call.tensors.iter_mut().collect(),
+            Self::User(call) => call.tensors_mut().collect(),
+            Self::Move { from, to } => vec![from, to],
+            Self::Branch(_) | Self::Loop { .. } | Self::Require(_) => Vec::new(),
         }
     }
 }
 
 impl Function {
-    /// Every launch that it may make, in order.
+    /// Every launch of a generated kernel that it may make, in order.
     pub fn calls(&self) -> impl DoubleEndedIterator<Item = &Call> {
-        self.steps.iter().flat_map(Step::calls)
+        let steps = Step::walk(&self.steps).into_iter();
+        steps.filter_map(|step| if let Step::Launch(call) = step { Some(call) } else { None })
     }
 
-    /// The sizes of a call with arguments of these shapes.
+    pub fn user_calls(&self) -> impl Iterator<Item = &UserCall> {
+        let steps = Step::walk(&self.steps).into_iter();
+        steps.filter_map(|step| if let Step::User(call) = step { Some(call) } else { None })
+    }
+
+    pub fn moved_tensors(&self) -> HashSet<TensorId> {
+        let steps = Step::walk(&self.steps).into_iter();
+        let moves = steps
+            .filter_map(|step| if let Step::Move { from, to } = *step { Some([from, to]) } else { None });
+        moves.flatten().collect()
+    }
+
+    /// The sizes of a call with arguments of these shapes, in the first trip of each loop.
     pub fn sizes_for(&self, shapes: &[&[usize]]) -> Vec<i64> {
-        self.sizes.iter().map(|&(argument, axis)| shapes[argument][axis] as i64).collect()
+        let value = |size: &Size| size.as_axis().map_or(0, |(argument, axis)| shapes[argument][axis] as i64);
+        self.sizes.iter().map(value).collect()
+    }
+}
+
+impl Tensor {
+    /// The counter of the innermost loop with whose trips its shape changes.
+    pub fn last_counter(&self, sizes: &[Size]) -> Option<SizeId> {
+        self.ty.shape.iter().flat_map(Index::used_sizes).filter(|&size| sizes[size] == Size::Counter).max()
     }
 }
 

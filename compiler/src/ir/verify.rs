@@ -3,7 +3,8 @@
 use itertools::{Itertools, chain};
 
 use super::{
-    Atom, Element, Function, Index, Kernel, LoopId, Node, Program, Scalar, Storage, TensorId, Variable,
+    Atom, Element, Function, Index, Kernel, LoopId, Node, Parameter, Program, Scalar, Step, Storage,
+    TensorId, Variable,
 };
 use crate::diagnostic::Diagnostic;
 
@@ -26,7 +27,22 @@ fn require(holds: bool, fault: &'static str) -> Outcome {
 
 fn verify_function(function: &Function, kernels: &[Kernel]) -> Outcome {
     let mut is_written = function.tensors.iter().map(|it| it.storage != Storage::Computed).collect_vec();
-    for call in function.calls() {
+    for step in Step::walk(&function.steps) {
+        let written = match step {
+            Step::Launch(_) | Step::Branch(_) | Step::Loop { .. } | Step::Require(_) => Vec::new(),
+            Step::User(call) => {
+                call.tensors().filter(|it| it.1 == Parameter::Result).map(|it| it.0).collect()
+            }
+            Step::Move { from, to } => vec![*from, *to],
+        };
+        for tensor in written {
+            require(
+                function.tensors[tensor].storage == Storage::Computed,
+                "an argument or constant is written",
+            )?;
+            is_written[tensor] = true;
+        }
+        let Step::Launch(call) = step else { continue };
         let kernel = &kernels[call.kernel];
         let passed = call.tensors.iter().map(|&tensor| function.tensors[tensor].ty.element);
         let are_alike = passed.eq(kernel.tensors.iter().map(|ty| ty.element));

@@ -9,6 +9,7 @@ mod globals;
 mod math;
 mod ocml;
 mod session;
+mod user;
 
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::{FlagBehavior, Linkage, Module};
@@ -19,6 +20,7 @@ pub(crate) use convert::{Converted, context, convert};
 pub(crate) use device_libs::DeviceLibraries;
 pub(crate) use globals::change_globals;
 pub(crate) use session::{Session, target_machine};
+pub(crate) use user::retarget;
 
 use crate::diagnostic::{Diagnostic, Place};
 
@@ -40,7 +42,9 @@ pub(crate) fn translate<'s>(
     let version = session.context().i32_type().const_int(CODE_OBJECT_VERSION, false);
     module.add_basic_value_flag("amdhsa_code_object_version", FlagBehavior::Error, version);
 
-    ocml::link(session, &module, kernel, libraries)?;
+    if ocml::link(session, &module, &kernel.place, libraries)? {
+        ocml::define_controls(&module, kernel.chip, kernel.wave_size);
+    }
     for function in module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
         if function.get_name().to_bytes() == kernel.name.as_bytes() {
             describe_kernel(session, function, kernel);
@@ -72,10 +76,14 @@ fn describe_kernel(session: &Session, function: FunctionValue, kernel: &Converte
 /// A real call would need a stack, and so scratch memory.
 fn mark_for_inlining(session: &Session, function: FunctionValue) {
     function.set_linkage(Linkage::Internal);
+    allow_optimisation(function);
+    function.add_attribute(AttributeLoc::Function, flag(session, "alwaysinline"));
+}
+
+fn allow_optimisation(function: FunctionValue) {
     for obstacle in ["noinline", "optnone"] {
         function.remove_enum_attribute(AttributeLoc::Function, Attribute::get_named_enum_kind_id(obstacle));
     }
-    function.add_attribute(AttributeLoc::Function, flag(session, "alwaysinline"));
 }
 
 fn flag(session: &Session, name: &str) -> Attribute {

@@ -1,61 +1,94 @@
-//! Links the functions that a kernel calls from ocml, AMD's device math library.
+//! Links the functions that a kernel calls from AMD's device libraries: ocml for math, and ockl for the rest of HIP.
+
+use std::fs;
+use std::path::Path;
 
 use inkwell::module::{Linkage, Module};
 use inkwell::values::FunctionValue;
 
-use super::{Converted, DeviceLibraries, Session};
-use crate::diagnostic::Diagnostic;
+use super::{DeviceLibraries, Session};
+use crate::chip::Chip;
+use crate::diagnostic::{Diagnostic, Place};
 
 const PREFIX: &str = "__ocml_";
 
-/// Does nothing, and reads no file, unless the kernel calls ocml.
+/// Does nothing, and reads no file, unless the module calls ocml. Says whether it does.
 pub(super) fn link<'s>(
     session: &'s Session,
     module: &Module<'s>,
-    kernel: &Converted,
+    place: &Place,
     libraries: &DeviceLibraries,
-) -> Result<(), Diagnostic> {
-    let Some(needed) = module.get_functions().find_map(math_function) else { return Ok(()) };
-    let ocml = libraries.ocml(session).map_err(|missing| missing.explain(&kernel.place, &needed))?;
-    let linked = session.read_bitcode(&ocml.bitcode).and_then(|library| {
-        // It was built by another version of LLVM.
-        library.set_triple(&module.get_triple());
-        library.set_data_layout(&module.get_data_layout());
-        session.link(module, library)
-    });
-    linked.map_err(|reason| {
-        Diagnostic::error(&kernel.place, format!("cannot use {}: {reason}", ocml.path.display()))
-            .help("reinstall it, or name a folder with another copy in `--device-libs`")
-    })?;
-    define_controls(module, kernel);
-    Ok(())
+) -> Result<bool, Diagnostic> {
+    let Some(needed) = undefined(module, PREFIX) else { return Ok(false) };
+    // `erf` for `__ocml_erf_f32`.
+    let needed = needed[PREFIX.len()..].rsplit_once('_').map_or(&*needed, |(name, _)| name);
+    let ocml = libraries.ocml(session).map_err(|missing| missing.explain(place, needed))?;
+    link_bitcode(session, module, &ocml.bitcode).map_err(|reason| unusable(place, &ocml.path, &reason))?;
+    Ok(true)
 }
 
-/// `erf` for `__ocml_erf_f32`.
-fn math_function(function: FunctionValue) -> Option<String> {
-    let name = function.get_name().to_str().ok()?.strip_prefix(PREFIX)?;
-    Some(name.rsplit_once('_')?.0.to_owned())
+/// As [`link`]. ockl.bc is looked for beside ocml.bc, since the two belong together.
+pub(super) fn link_ockl<'s>(
+    session: &'s Session,
+    module: &Module<'s>,
+    place: &Place,
+    libraries: &DeviceLibraries,
+) -> Result<(), Diagnostic> {
+    let Some(needed) = undefined(module, "__ockl_") else { return Ok(()) };
+    let ocml = libraries.ocml(session).map_err(|missing| missing.explain(place, &needed))?;
+    let path = ocml.path.with_file_name("ockl.bc");
+    let linked = fs::read(&path).map_err(|error| error.to_string()).and_then(|bitcode| {
+        session.check_bitcode(&bitcode)?;
+        link_bitcode(session, module, &bitcode)
+    });
+    linked.map_err(|reason| unusable(place, &path, &reason).note(format!("it should define `{needed}`")))
+}
+
+fn link_bitcode<'s>(session: &'s Session, module: &Module<'s>, bitcode: &[u8]) -> Result<(), String> {
+    let library = session.read_bitcode(bitcode)?;
+    // It was built by another version of LLVM.
+    library.set_triple(&module.get_triple());
+    library.set_data_layout(&module.get_data_layout());
+    session.link(module, library)
+}
+
+fn unusable(place: &Place, path: &Path, reason: &str) -> Diagnostic {
+    Diagnostic::error(place, format!("cannot use {}: {reason}", path.display()))
+        .help("reinstall it, or name a folder with another copy in `--device-libs`")
+}
+
+/// The first function without a body whose name starts with `prefix`.
+fn undefined(module: &Module, prefix: &str) -> Option<String> {
+    let mut names = module.get_functions().filter(|it| it.count_basic_blocks() == 0).map(name_of);
+    names.find(|name| name.starts_with(prefix))
+}
+
+pub(super) fn name_of(function: FunctionValue) -> String {
+    function.get_name().to_string_lossy().into_owned()
 }
 
 /// ocml reads its settings from constants. ROCm has a file to define each, but older releases have none
 /// for newer chips.
-fn define_controls(module: &Module, kernel: &Converted) {
+pub(super) fn define_controls(module: &Module, chip: &Chip, wave_size: u32) {
     let controls = [
-        ("__oclc_ISA_version", isa_version(kernel.chip.name)),
+        ("__oclc_ISA_version", isa_version(chip.name)),
         ("__oclc_ABI_version", super::CODE_OBJECT_VERSION),
-        ("__oclc_wavefrontsize64", u64::from(kernel.wave_size == 64)),
+        ("__oclc_wavefrontsize64", u64::from(wave_size == 64)),
+        ("__oclc_wavefrontsize_log2", wave_size.ilog2().into()),
         ("__oclc_correctly_rounded_sqrt32", 1),
         ("__oclc_daz_opt", 0),
         ("__oclc_finite_only_opt", 0),
         ("__oclc_unsafe_math_opt", 0),
     ];
     for (name, value) in controls {
-        if let Some(control) = module.get_global(name) {
+        if let Some(control) = module.get_global(name).filter(|it| it.get_value_type().is_int_type()) {
             control.set_initializer(&control.get_value_type().into_int_type().const_int(value, false));
             control.set_constant(true);
         }
     }
-    for global in module.get_globals().filter(|global| !global.is_declaration()) {
+    for global in
+        module.get_globals().filter(|it| !it.is_declaration() && it.get_linkage() != Linkage::Appending)
+    {
         global.set_linkage(Linkage::Internal);
     }
 }

@@ -31,7 +31,7 @@ names! {
     ExtractSlice "tensor.extract_slice", InsertSlice "tensor.insert_slice",
     CollapseShape "tensor.collapse_shape", ExpandShape "tensor.expand_shape", Reshape "tensor.reshape",
     Global "memref.global", GetGlobal "memref.get_global", Alloc "memref.alloc", MemrefDim "memref.dim",
-    MemrefLoad "memref.load", MemrefStore "memref.store",
+    MemrefLoad "memref.load", MemrefStore "memref.store", MemrefCopy "memref.copy",
     GpuModule "gpu.module", GpuFunc "gpu.func", GpuReturn "gpu.return", BlockId "gpu.block_id",
     ThreadId "gpu.thread_id",
     VectorExtract "vector.extract", VectorFromElements "vector.from_elements",

@@ -85,7 +85,9 @@ fn plans(op: Op) -> Result<Vec<Plan>, Diagnostic> {
         .map_err(|reason| op.error(format!("`rcc.plans` is not valid: {reason}")))?;
     let kernels: HashSet<String> =
         op.children().flat_map(Op::children).filter_map(|kernel| kernel.string("sym_name")).collect();
-    if let Some(launch) = plans.iter().flat_map(Plan::launches).find(|it| !kernels.contains(&it.kernel)) {
+    if let Some(launch) =
+        plans.iter().flat_map(Plan::launches).find(|it| it.object.is_none() && !kernels.contains(&it.kernel))
+    {
         return Err(op.error(format!("`rcc.plans` launches `{}`, which is not in the module", launch.kernel)));
     }
     Ok(plans)

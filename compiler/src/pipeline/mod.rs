@@ -20,7 +20,7 @@ use melior::ir::Module;
 pub use run::Observer;
 use run::{Run, Stop};
 use schedule::Scheduled;
-pub use tools::{candidates, sample};
+pub use tools::{candidates, objects, sample};
 
 use crate::diagnostic::Diagnostic;
 use crate::dump::{self, Contents};
@@ -107,6 +107,9 @@ fn cut_into_kernels<'c>(
         }
         None => {
             run.options.blobs.iter().for_each(|(name, bytes)| input::set_blob(context, name, bytes));
+            let folders = run.options.object_folders(name);
+            *run.objects() =
+                run.stage(Stage::Input, || input::embed_objects(context, &mut module, &folders))?;
             run.stage(Stage::Input, || input::prepare(context, name, &mut module))?;
             // The mark is a comment, since this dump is plain input.
             run.show(Stage::Input, || Ok(format!("// rcc.stage = \"input\"\n{}", mlir::print(&module))))?;

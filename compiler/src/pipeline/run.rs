@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -63,13 +64,14 @@ pub(super) struct Run<'a> {
     pub is_resumed: AtomicBool,
     diagnostics: Mutex<Vec<Diagnostic>>,
     reports: Mutex<Vec<KernelReport>>,
+    objects: Mutex<Vec<PathBuf>>,
     times: Mutex<BTreeMap<Stage, Duration>>,
 }
 
 impl<'a> Run<'a> {
     pub fn new(options: &'a Options, observer: &'a dyn Observer) -> Self {
-        let (is_resumed, diagnostics, reports, times) = Default::default();
-        Self { options, observer, is_resumed, diagnostics, reports, times }
+        let (is_resumed, diagnostics, reports, objects, times) = Default::default();
+        Self { options, observer, is_resumed, diagnostics, reports, objects, times }
     }
 
     pub fn diagnostics(&self) -> MutexGuard<'_, Vec<Diagnostic>> {
@@ -78,6 +80,10 @@ impl<'a> Run<'a> {
 
     pub fn reports(&self) -> MutexGuard<'_, Vec<KernelReport>> {
         lock(&self.reports)
+    }
+
+    pub fn objects(&self) -> MutexGuard<'_, Vec<PathBuf>> {
+        lock(&self.objects)
     }
 
     /// Does some of a stage's work.
@@ -151,6 +157,7 @@ impl<'a> Run<'a> {
             // Each target makes the same remarks.
             diagnostics: self.diagnostics().drain(..).unique().collect(),
             kernels: self.reports().drain(..).collect(),
+            objects: self.objects().drain(..).collect(),
             times: lock(&self.times).iter().map(|(&stage, &time)| (stage, time)).collect(),
         }
     }

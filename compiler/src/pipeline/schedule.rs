@@ -7,13 +7,14 @@ use rcc_runtime::format::Bundle;
 
 use super::parallel;
 use super::run::Run;
-use crate::bundle;
+use crate::bundle::{self, UserCode};
 use crate::chip::{Chip, Target};
 use crate::config::{self, Origin, Selector, Variant};
 use crate::diagnostic::{Diagnostic, Place};
 use crate::dump::{Choice, Contents};
 use crate::fold::Folding;
 use crate::gpu::GpuKernel;
+use crate::hsaco;
 use crate::ir::{Function, Kernel, Program};
 use crate::options::Options;
 use crate::report::{self, KernelReport};
@@ -33,6 +34,7 @@ pub(super) struct OnChip {
     pub functions: Vec<Function>,
     pub kernels: BTreeMap<usize, GpuKernel>,
     pub origins: Vec<Origin>,
+    user_code: UserCode,
 }
 
 impl Scheduled {
@@ -41,6 +43,8 @@ impl Scheduled {
         let jobs = program.kernels.iter().zip(&choices).collect_vec();
         let ranges = config::most_batch_ranges(&program.kernels);
         for Target(chip) in wanted_targets(run.options, &choices)? {
+            let user_code =
+                run.stage(Stage::Hsaco, || user_code(&program, chip, run.options, &mut folding))?;
             let selected = parallel::try_map(&jobs, run.options.threads, |(), &(kernel, choices)| {
                 run.stage(Stage::Config, || select(kernel, chip, run.options, ranges, choices))
             })?;
@@ -49,7 +53,7 @@ impl Scheduled {
                 run.options.tuning.as_ref().and_then(|it| it.check_use(&program.kernels, chip));
             run.diagnostics().extend(remarks.into_iter().flatten().chain(unused_tuning));
             let (functions, kernels, origins) = Default::default();
-            let mut target = OnChip { chip, variants, functions, kernels, origins };
+            let mut target = OnChip { chip, variants, functions, kernels, origins, user_code };
             target.lower(run, &program, &mut folding)?;
             targets.push(target);
         }
@@ -76,7 +80,7 @@ impl Scheduled {
     /// A bundle that lacks only its code.
     pub fn plan(self) -> Bundle {
         bundle::plan(
-            self.targets.iter().map(|it| (it.chip, &it.functions[..], &it.kernels)),
+            self.targets.iter().map(|it| (it.chip, &it.functions[..], &it.kernels, &it.user_code)),
             self.folding.constants,
         )
     }
@@ -129,6 +133,23 @@ impl OnChip {
         };
         self.kernels.iter().map(report).collect()
     }
+}
+
+/// Adds to the constants the code of each object that the program's functions need.
+fn user_code(
+    program: &Program,
+    chip: &Chip,
+    options: &Options,
+    folding: &mut Folding,
+) -> Result<UserCode, Diagnostic> {
+    let kernels = program.functions.iter().flat_map(Function::user_calls).map(|call| &call.kernel);
+    let kernels = kernels.unique_by(|it| &it.name).sorted_by_key(|it| &it.object.name).collect_vec();
+    let libraries = options.device_libraries();
+    let objects = kernels.chunk_by(|a, b| a.object.name == b.object.name).map(|kernels| {
+        let code = hsaco::user::code_object(kernels, chip, &libraries)?;
+        Ok((kernels[0].object.name.clone(), folding.constants.insert_full(code).0))
+    });
+    objects.collect()
 }
 
 /// The targets that the options name, or else those that a dump has schedules for.

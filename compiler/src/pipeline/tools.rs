@@ -1,13 +1,31 @@
 //! What the tuner and the checker need to know of a call, on the first target.
 
-use super::schedule;
+use std::path::PathBuf;
+
 use super::schedule::OnChip;
+use super::{parallel, schedule};
 use crate::config::{self, Origin};
 use crate::diagnostic::{Diagnostic, Place};
+use crate::input::{self, Declarations, Op};
 use crate::ir::{Call, Function, Program, Step, Storage};
+use crate::mlir;
 use crate::options::Options;
 use crate::sample::Sample;
 use crate::tuning::{self, Entry};
+
+/// The files that compiling this source would read for users' kernels.
+pub fn objects(name: &str, source: &[u8], options: &Options) -> Result<Vec<PathBuf>, Diagnostic> {
+    let mentions = |bytes: &[u8]| memchr::memmem::find(bytes, input::USER_KERNEL.as_bytes()).is_some();
+    if !mentions(source) && !mentions(input::decode(source).as_bytes()) {
+        return Ok(Vec::new());
+    }
+    parallel::on_deep_stack(|| {
+        let context = mlir::context(&[]);
+        let module = input::parse(&context, name, source.into())?;
+        let files = Declarations::of(Op::root(&module))?.files(&options.object_folders(name))?;
+        Ok(files.into_values().collect())
+    })?
+}
 
 /// For each kernel of a call with arguments of these shapes, the schedules to try. The selector's own comes first.
 pub fn candidates(
@@ -24,22 +42,27 @@ pub fn candidates(
 }
 
 /// The workgroups that feed `tiles` tiles of each result, for arguments of shapes that the function accepts.
+/// `None` if it has a loop, a branch or a user's kernel, and so has to run whole.
 pub fn sample(
     source: &[u8],
     options: &Options,
     function: &str,
     shapes: &[&[usize]],
     tiles: usize,
-) -> Result<Sample, Diagnostic> {
+) -> Result<Option<Sample>, Diagnostic> {
     let scheduled = schedule("", source, options)?;
     let (program, target) = (&scheduled.program, &scheduled.targets[0]);
+    let mut steps = program.functions.iter().filter(|it| it.name == function).flat_map(|it| &it.steps);
+    if !steps.all(|step| matches!(step, Step::Launch(_))) {
+        return Ok(None);
+    }
     let function = &unfolded(program, target, function)?;
     let launches = |call: &Call, sizes: &[i64]| {
         let wanted = (call.kernel, config::serving(&target.variants[call.kernel], sizes));
         let is_wanted = |Origin { kernel, variant, .. }| (kernel, variant) == wanted;
         target.kernels.iter().filter(|it| is_wanted(target.origins[*it.0])).map(|(_, it)| it).collect()
     };
-    Ok(crate::sample::choose(function, function.sizes_for(shapes), &program.kernels, tiles, launches))
+    Ok(Some(crate::sample::choose(function, function.sizes_for(shapes), &program.kernels, tiles, launches)))
 }
 
 /// The function of this name, without the calls that have been folded.

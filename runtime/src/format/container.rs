@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::FormatError;
 
-pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
 /// HIP maps code objects in place, so each entry starts a page.
 const ENTRY_ALIGNMENT: usize = 4096;
@@ -13,7 +13,7 @@ const ENTRY_ALIGNMENT: usize = 4096;
 const ROW_BYTES: usize = 3 * size_of::<u64>();
 
 /// An entry's ID, and where its bytes are in the file.
-pub(super) struct Entry<'a> {
+pub struct Entry<'a> {
     pub id: &'a [u8],
     pub range: Range<usize>,
 }
@@ -40,7 +40,7 @@ pub(super) fn write(entries: &[(String, Vec<&[u8]>)]) -> Vec<u8> {
 }
 
 /// The entries of a file that starts with [`MAGIC`]. Every range lies inside it.
-pub(super) fn read(file: &[u8]) -> Result<Vec<Entry<'_>>, FormatError> {
+pub fn read(file: &[u8]) -> Result<Vec<Entry<'_>>, FormatError> {
     let mut table = Reader(file);
     table.bytes(MAGIC.len())?;
     let mut entries = Vec::new();

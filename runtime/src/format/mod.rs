@@ -3,7 +3,7 @@
 //! Writing is deterministic. Reading checks the version, the checksum and every index, so the rest
 //! of the runtime indexes a loaded plan freely. docs/bundle.md describes the bytes.
 
-mod container;
+pub mod container;
 mod expr;
 mod file;
 mod plan;

@@ -87,7 +87,7 @@ impl<'a> Compiled<'a> {
     pub fn run(&self, on: &Opened, call: &Call, progress: &dyn Fn(LaunchReport)) -> Result<Run, Error> {
         let (device, function) = (&on.devices[0], self.module.function(Some(call.function))?);
         function.result_types(&types_of(call.arguments))?;
-        let coverage = call.sample.map(|tiles| self.restrict(on, call, tiles)).transpose()?;
+        let coverage = call.sample.map(|tiles| self.restrict(on, call, tiles)).transpose()?.flatten();
 
         let (mut kernels, mut time) = (Vec::new(), Duration::ZERO);
         // A sampled workgroup may also work on elements that were skipped, and trip an assert there.
@@ -165,15 +165,15 @@ impl<'a> Compiled<'a> {
     }
 
     /// Chooses the tiles, and has the emulator skip every workgroup that does not feed them.
-    fn restrict(&self, on: &Opened, call: &Call, tiles: usize) -> Result<Coverage, Error> {
+    fn restrict(&self, on: &Opened, call: &Call, tiles: usize) -> Result<Option<Coverage>, Error> {
         let mut options = self.options.clone();
         options.targets.retain(|target| target.name() == on.devices[0].chip());
         let shapes: Vec<&[usize]> = call.arguments.iter().map(Tensor::shape).collect();
-        let Sample { launches, points } =
-            match tools::sample(self.source, &options, call.function, &shapes, tiles) {
-                Err(_) if self.compilation.kernels.is_empty() => return Err(Error::Unscheduled),
-                outcome => outcome?,
-            };
+        let sample = match tools::sample(self.source, &options, call.function, &shapes, tiles) {
+            Err(_) if self.compilation.kernels.is_empty() => return Err(Error::Unscheduled),
+            outcome => outcome?,
+        };
+        let Some(Sample { launches, points }) = sample else { return Ok(None) };
         let coverage = Coverage {
             points,
             chosen_workgroups: launches.iter().map(|launch| launch.chosen.len()).sum(),
@@ -183,7 +183,7 @@ impl<'a> Compiled<'a> {
             let mut remaining = Remaining { launches: launches.into(), first_workgroup: 0 };
             gpu.choose_workgroups(move |grid| remaining.take(grid.workgroups));
         }
-        Ok(coverage)
+        Ok(Some(coverage))
     }
 }
 

@@ -3,6 +3,7 @@
 //! Each tensor op becomes a vertex, and scalar ops become the scalars in their formulas. Guarantees that
 //! every load is in bounds under its guards, provided that the graph's requirements hold.
 
+mod control;
 mod nest;
 mod scalars;
 mod size_arithmetic;
@@ -10,9 +11,11 @@ mod sizes;
 mod structured;
 mod sums;
 mod tensors;
+mod user;
 mod views;
 
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use melior::ir::{Type, TypeLike, ValueLike};
 
@@ -20,8 +23,8 @@ use self::sizes::Sizes;
 use super::algebra::{code_weight, simplify};
 use super::graph::{Definition, Graph, is_empty};
 use crate::diagnostic::Diagnostic;
-use crate::input::{self, Block, Op, Value, ValueId};
-use crate::ir::{Element, Index, Scalar, SizeId, TensorId, TensorType};
+use crate::input::{self, Block, Declarations, Op, Value, ValueId};
+use crate::ir::{Element, Index, Scalar, Size, SizeId, TensorId, TensorType};
 use crate::mlir::Name;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
@@ -32,19 +35,26 @@ const MAX_FORMULA_WEIGHT: usize = 20_000;
 /// A formula of at most this many nodes that reads no memory is copied into its readers.
 const MAX_COPIED_NODES: usize = 8;
 
-pub(super) fn function<'m>(function: Op<'m>, warnings: &mut Vec<Diagnostic>) -> Result<Graph<'m>> {
+pub(super) fn function<'m>(
+    function: Op<'m>,
+    user_kernels: &Rc<Declarations<'m>>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Graph<'m>> {
     if function.blocks().count() > 1 {
         return Err(function.error("branches between blocks are not supported"));
     }
     let name = function.string("sym_name").unwrap_or_default();
-    let mut lifter =
-        Lifter { graph: Graph { name, place: function.place(), ..Graph::default() }, ..Lifter::default() };
+    let graph = Graph { name, place: function.place(), ..Graph::default() };
+    let mut lifter = Lifter { graph, user_kernels: user_kernels.clone(), ..Lifter::default() };
     for argument in function.body().arguments() {
         lifter.argument(function, argument)?;
     }
     for result in lifter.block(function.body())? {
         let vertex = lifter.result(function, result)?;
         lifter.graph.results.push(vertex);
+    }
+    if !lifter.graph.control.is_empty() {
+        lifter.end_run(Vec::new());
     }
     warnings.append(&mut lifter.warnings);
     lifter.sizes.finish(&mut lifter.graph)?;
@@ -64,6 +74,11 @@ struct Lifter<'m> {
     /// The conditions of the `scf.if`s around the current op.
     branches: Vec<Scalar>,
     unrolled_ops: usize,
+    user_kernels: Rc<Declarations<'m>>,
+    /// The first vertex since the last loop, branch or user's kernel began or ended.
+    run_start: usize,
+    /// The loops and branches on tensors around the current op.
+    depth: usize,
     warnings: Vec<Diagnostic>,
 }
 
@@ -80,7 +95,7 @@ impl<'m> Lifter<'m> {
         let shape = extents.iter().enumerate().map(|(axis, extent)| match extent {
             Some(extent) => Index::from(*extent),
             None => {
-                self.graph.sizes.push((number.0, axis));
+                self.graph.sizes.push(Size::Axis { argument: number.0, axis });
                 Index::size(SizeId(self.graph.sizes.len() - 1))
             }
         });
@@ -111,6 +126,7 @@ impl<'m> Lifter<'m> {
                 declared_type(op, result)?;
             }
             match op.results().into_iter().any(is_tensor) {
+                _ if self.is_control(op) => self.control_op(op)?,
                 false => self.scalar_op(op)?,
                 true if op.name() == Name::Constant => self.constant_tensor(op)?,
                 true if self.element.is_none() => self.tensor_op(op)?,

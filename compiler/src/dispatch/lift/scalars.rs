@@ -168,7 +168,9 @@ impl<'m> Lifter<'m> {
         let bounds =
             carried.drain(..3).map(|bound| bound.as_constant().map(|bits| bits::signed(element, bits)));
         let Some((Some(start @ 0..), Some(end @ 0..), Some(step @ 1..))) = bounds.collect_tuple() else {
-            return Err(op.error("`scf.for` is supported only with constant bounds that are not negative"));
+            return Err(
+                op.error("`scf.for` is supported here only with constant bounds that are not negative")
+            );
         };
         for counter in (start..end).step_by(step as usize) {
             self.unrolled_ops += op.children().count();
@@ -189,11 +191,12 @@ impl<'m> Lifter<'m> {
             .iter()
             .fold(self.scalar(op.operand(0)), |holds, taken| select(taken.clone(), holds, truth(true)));
         if let Some(holds) = self.on_host(op, &holds)? {
-            return self.sizes.require(
-                op,
-                [Condition::at_least(&holds, 1)],
-                &format!("assertion failed: {message}"),
-            );
+            let (holds, fault) = (Condition::at_least(&holds, 1), format!("assertion failed: {message}"));
+            if self.depth > 0 && holds.decided() == Some(false) {
+                self.sizes.refuse(op, &fault);
+                return Ok(());
+            }
+            return self.sizes.require(op, [holds], &fault);
         }
         match &mut self.element {
             Some(scope) => scope.asserts.push((holds, message)),

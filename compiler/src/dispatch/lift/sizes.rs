@@ -13,9 +13,11 @@ use crate::diagnostic::{Diagnostic, Place};
 use crate::dispatch::float_indices;
 use crate::dispatch::graph::Graph;
 use crate::input::Op;
-use crate::ir::{Atom, Condition, Element, Index, LoopId, Node, Opcode, Requirement, Scalar, SizeId};
+use crate::ir::{
+    Atom, Condition, Element, Index, LoopId, Node, Opcode, Requirement, Scalar, SizeId, TensorId,
+};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Sizes {
     /// What replaces a size, in terms of those that nothing replaces.
     replacements: HashMap<SizeId, Index>,
@@ -25,6 +27,34 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
+    /// For a loop's body or a branch's arm, whose demands count only if it runs.
+    pub fn inner(&mut self) -> Self {
+        let own = std::mem::take(&mut self.requirements);
+        let inner = self.clone();
+        self.requirements = own;
+        inner
+    }
+
+    /// The requirements of an inner region, whose vertices are numbered from `first`.
+    pub fn leave(self, graph: &mut Graph, first: TensorId) -> Vec<Requirement> {
+        if !self.requirements.is_empty() {
+            graph.substitute_sizes(first, &|atom| self.replacement(atom));
+        }
+        self.requirements.into_iter().map(|(_, requirement)| requirement).collect()
+    }
+
+    /// Refuses every call that reaches the current region.
+    pub fn refuse(&mut self, op: Op, fault: &str) {
+        self.add_requirement(op, vec![Condition::below(&0.into(), 0)], fault);
+    }
+
+    fn add_requirement(&mut self, op: Op, conditions: Vec<Condition>, fault: &str) {
+        let place = op.place();
+        // The file's name stays out, so that a module compiles to the same bytes wherever it lies.
+        let message = if place.line == 0 { fault.into() } else { format!("{fault} (line {})", place.line) };
+        self.requirements.push((place, Requirement { conditions, message }));
+    }
+
     pub fn resolve(&self, index: &Index) -> Index {
         if self.replacements.is_empty() {
             index.clone()
@@ -81,11 +111,7 @@ impl Sizes {
         let mut conditions = self.undecided(conditions).ok_or_else(|| op.error(fault))?;
         conditions.retain(|condition| self.required.insert(condition.clone()));
         if !conditions.is_empty() {
-            let place = op.place();
-            // The file's name stays out, so that a module compiles to the same bytes wherever it lies.
-            let message =
-                if place.line == 0 { fault.into() } else { format!("{fault} (line {})", place.line) };
-            self.requirements.push((place, Requirement { conditions, message }));
+            self.add_requirement(op, conditions, fault);
         }
         Ok(())
     }
@@ -124,7 +150,7 @@ impl Sizes {
             graph.constraints.extend(open.ok_or_else(|| Diagnostic::error(place, message))?);
         }
         if !self.replacements.is_empty() {
-            graph.substitute_sizes(&|atom| self.replacement(atom));
+            graph.substitute_sizes(TensorId(0), &|atom| self.replacement(atom));
         }
         graph.requirements = self.requirements.into_iter().map(|(_, requirement)| requirement).collect_vec();
         Ok(())

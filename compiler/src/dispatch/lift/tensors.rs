@@ -16,9 +16,6 @@ use crate::mlir::Name;
 
 impl<'m> Lifter<'m> {
     pub(super) fn tensor_op(&mut self, op: Op<'m>) -> Result<()> {
-        if !self.branches.is_empty() {
-            return Err(op.error("an op that makes a tensor is not supported inside `scf.if`"));
-        }
         let vertex = match op.name() {
             Name::Generic => return self.generic(op),
             Name::Softmax => self.softmax(op)?,

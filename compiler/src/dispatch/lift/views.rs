@@ -15,12 +15,12 @@ use crate::mlir::Name;
 const MAX_CONCATENATED: usize = 16;
 
 /// One axis of a slice.
-struct Span {
-    offset: Index,
+pub(super) struct Span {
+    pub offset: Index,
     size: Index,
-    stride: Index,
+    pub stride: Index,
     /// False for an axis of size 1 that the smaller tensor lacks.
-    is_kept: bool,
+    pub is_kept: bool,
 }
 
 /// Which `n` in `0..count` gives `n * stride == distance`, and the conditions for any to.
@@ -90,7 +90,7 @@ impl<'m> Lifter<'m> {
     }
 
     /// The axes of a slice of `whole`, checked to lie inside it. `part` has the type of the slice.
-    fn spans(&mut self, op: Op, whole: TensorId, part: Value) -> Result<Vec<Span>> {
+    pub(super) fn spans(&mut self, op: Op, whole: TensorId, part: Value) -> Result<Vec<Span>> {
         let segments = op.segments();
         let [offsets, sizes, strides] = &segments[segments.len() - 3..] else {
             unreachable!("three segments")

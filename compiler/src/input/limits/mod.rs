@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use melior::ir::{AffineExpr, AffineMap, Type};
 
 pub(super) use self::text::check_text;
-use super::Op;
+use super::{Declarations, Op};
 use crate::diagnostic::{Diagnostic, Place};
 use crate::ir::{Index, MAX_SIZE};
 use crate::mlir::Name;
@@ -95,7 +95,8 @@ fn term_count(index: &Index) -> usize {
 pub(super) fn check_module(root: Op) -> Result<(), Diagnostic> {
     let functions = root.functions();
     let by_name = functions.iter().map(|&function| (name_of(function), function)).collect();
-    let mut inlined = InlinedSizes { by_name, sizes: HashMap::new(), active: Vec::new() };
+    let user_kernels = Declarations::of(root)?;
+    let mut inlined = InlinedSizes { by_name, user_kernels, sizes: HashMap::new(), active: Vec::new() };
     let mut total = 0;
     for function in functions {
         total += inlined.size(function)?;
@@ -112,6 +113,7 @@ fn name_of(function: Op) -> String {
 
 struct InlinedSizes<'m> {
     by_name: HashMap<String, Op<'m>>,
+    user_kernels: Declarations<'m>,
     sizes: HashMap<String, usize>,
     /// The functions being measured, callers first.
     active: Vec<String>,
@@ -137,6 +139,7 @@ impl<'m> InlinedSizes<'m> {
     fn callee_size(&mut self, call: Op<'m>) -> Result<usize, Diagnostic> {
         let name = call.string("callee").unwrap_or_default();
         match self.by_name.get(&name) {
+            None if self.user_kernels.get(&name).is_some() => Ok(1),
             None => Err(call.error(format!("function `{name}` has no body to inline"))),
             Some(_) if self.active.contains(&name) => {
                 Err(call.error(format!("the recursive call of `{name}` cannot be inlined")))

@@ -139,6 +139,19 @@ def test_what_onnx_runtimes_quantiser_writes(form: str, tmp_path: Path) -> None:
     assert b"xi8>, tensor<32x32x3x3xi8>" in frontends.from_onnx(path)[0], "the convolution is in integers"
 
 
+def test_a_quantised_transposed_convolution_is_in_integers(tmp_path: Path) -> None:
+    graph = """g (uint8[1,4,5,5] x) => (float[1,2,11,11] y) {
+        scale = Constant<value = float {0.02}>()
+        zero = Constant<value = uint8 {7}>()
+        scales = Constant<value = float[2] {0.01, 0.003}>()
+        image = DequantizeLinear(x, scale, zero)
+        weights = DequantizeLinear(filters, scales)
+        y = ConvTranspose<strides = [2, 2]>(image, weights)
+    }"""
+    path = saved(tmp_path, graph, filters=f(4, 2, 3, 3, dtype="i1"))
+    assert b"xi8>, tensor<2x4x3x3xi8>" in frontends.from_onnx(path)[0]
+
+
 def test_what_torch_mlirs_importer_wrote_takes_the_same_way(tmp_path: Path) -> None:
     graph = """g (float[n,8,2,3] x) => (float[n,2,4,6] y, float[n,2,4,6] z) {
         d = DepthToSpace<blocksize = 2, mode = "CRD">(x)

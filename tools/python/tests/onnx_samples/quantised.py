@@ -87,6 +87,21 @@ QUANTISED = [
         pads=[1, 1, 1, 1],
     ),
     S("Conv", S("DequantizeLinear", *q(bytes4)), S("DequantizeLinear", *q(filters, scales, [0] * 4), axis=1)),
+    *(
+        S(
+            "ConvTranspose",
+            S("DequantizeLinear", *q(bytes4, zero=zero)),
+            S("DequantizeLinear", *q(filters, scales, [0, 0, skew, 0]), axis=1),
+            f(4),
+            **window,
+        )
+        for zero, skew, window in [
+            (3, 0, {"strides": [2, 3], "pads": [1, 0, 0, 1], "output_padding": [1, 2]}),
+            (200, 0, {"strides": [2, 1], "dilations": [3, 2]}),
+            (128, 0, {"strides": [2, 2]}),
+            (3, 5, {"strides": [2, 2]}),
+        ]
+    ),
     S("MatMul", S("DequantizeLinear", *q(bytes4)), S("DequantizeLinear", *q(matrix, scales[:3], [0, 5, 0]))),
     S(
         "Gemm",

@@ -45,12 +45,12 @@ def corrected(
     w_sums: Callable[[], Tensor],
 ) -> Tensor:
     """`raw` is the sum of xw, and the other sums are over the same terms. All broadcast against `raw`."""
-    if not _is_zero(x_zero):
+    if not is_zero(x_zero):
         raw = raw - x_zero.to(I32) * (w_sums() - terms * w_zero.to(I32))
-    return raw if _is_zero(w_zero) else raw - w_zero.to(I32) * x_sums()
+    return raw if is_zero(w_zero) else raw - w_zero.to(I32) * x_sums()
 
 
-def _is_zero(zero: Tensor) -> bool:
+def is_zero(zero: Tensor) -> bool:
     return zero.known is not None and not zero.known.any()
 
 

@@ -13,9 +13,12 @@ from ..elements import F32, FLOATS, I8, I32, I64, limits
 from ..site import Refusal
 from ..sizes import Extent
 from ..tensor import Operand, Tensor, constant, require_sizes
-from .integer_products import corrected, quantised_pair, signed_bytes
+from .integer_products import Quantised, corrected, is_zero, quantised_pair, signed_bytes
 from .operands import scalar
 from .registry import Rule, one_of, rule
+
+# The first output that a transposed convolution keeps along an axis, and how many.
+Crop = tuple[Extent, Extent]
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,11 @@ def _padded(x: Tensor, axes: Sequence[Axis], value: Operand) -> Tensor:
     return views.pad(x, [it.before for it in axes], [it.after for it in axes], value)
 
 
+def _dequantised(exact: Tensor, image: Quantised, weights: Quantised, bias: Tensor | None) -> Tensor:
+    y = exact.to(F32) * views.along(image.scale.to(F32) * weights.scale.to(F32), 1, exact.rank)
+    return y if bias is None else y + views.along(bias.to(F32), 1, exact.rank)
+
+
 @rule("Conv")
 @sliding
 def conv(x: Tensor, w: Tensor, bias: Tensor | None = None, *, group: int = 1, **window: Any) -> Tensor:
@@ -108,8 +116,7 @@ def conv(x: Tensor, w: Tensor, bias: Tensor | None = None, *, group: int = 1, **
         exact = conv_integer(
             image.integers, weights.integers, image.zero, weights.zero, group=group, **window
         )
-        y = exact.to(F32) * views.along(image.scale.to(F32) * weights.scale.to(F32), 1, x.rank)
-        return (y if bias is None else y + views.along(bias.to(F32), 1, x.rank)).to(x.element)
+        return _dequantised(exact, image, weights, bias).to(x.element)
     axes = _axes(x, w.shape[2:], **window)
     return _convolve(_padded(x, axes, 0), w, bias, axes, group)
 
@@ -158,7 +165,7 @@ def conv_transpose(
     **window: Any,
 ) -> Tensor:
     axes = _axes(x, w.shape[2:], auto_pad=auto_pad, **window)
-    x = fit(x, x.shape_with(1, w.shape[0]))
+    crops = []
     for n, (axis, extra) in enumerate(zip(axes, output_padding or [0] * len(axes), strict=True), 2):
         whole = (axis.extent - 1) * axis.stride + axis.reach + extra
         low, count = axis.before, whole - axis.before - axis.after
@@ -167,11 +174,54 @@ def conv_transpose(
                 output_shape[n - x.rank] if output_shape else sizes.lesser(axis.extent * axis.stride, whole)
             )
             low, _ = _halves(sizes.greater(whole - count, 0), auto_pad)
+        crops.append((low, count))
+    pair = (
+        group == 1 and not output_shape and quantised_pair(x, w, 1, w.shape[0] * sizes.product(w.shape[2:]))
+    )
+    if pair and (exact := _transposed_integers(*pair, axes, crops)) is not None:
+        return _dequantised(exact, *pair, bias).to(x.element)
+    return _transposed(x, w, bias, axes, crops, group)
+
+
+def _transposed(
+    x: Tensor, w: Tensor, bias: Tensor | None, axes: Sequence[Axis], crops: Sequence[Crop], group: int
+) -> Tensor:
+    x = fit(x, x.shape_with(1, w.shape[0]))
+    for n, (axis, (low, count)) in enumerate(zip(axes, crops, strict=True), 2):
         x = _spread(x, n, axis.stride, axis.reach - 1 - low, count + axis.reach - 1)
         w = views.flip(w, n)
     grouped = views.move_axis(views.reshape(w, w.shape_with(0, group, w.shape[0] // group)), 1, 2)
     filters = views.reshape(grouped, [group * w.shape[1], *grouped.shape[2:]])
     return sums.convolve(x, filters, bias, [1] * len(axes), [it.dilation for it in axes], group)
+
+
+def _transposed_integers(
+    image: Quantised, weights: Quantised, axes: Sequence[Axis], crops: Sequence[Crop]
+) -> Tensor | None:
+    """The exact sums, if the weights are symmetric and the window is static.
+
+    With a border of zero points, all outputs of one stride phase have the same taps and the same correction.
+    """
+    (x, x_zero), (w, w_zero) = (signed_bytes(it.integers, it.zero) for it in (image, weights))
+    if not is_zero(w_zero) or not all(isinstance(it, int) for it in [*w.shape, *(low for low, _ in crops)]):
+        return None
+    if is_zero(x_zero):
+        return _transposed(x, w, None, axes, crops, 1)
+    # Enough for the filter's reach, and for an output padding of up to one stride or dilation.
+    borders = [(it.reach + it.dilation) // it.stride + 1 for it in axes]
+    lows = [low + border * it.stride for (low, _), border, it in zip(crops, borders, axes, strict=True)]
+    counts = [count for _, count in crops]
+    exact = _transposed(
+        views.pad(x, borders, borders, x_zero), w, None, axes, list(zip(lows, counts, strict=True)), 1
+    )
+    ones = views.full(
+        [1, w.shape[0], *(low // it.stride + 2 for low, it in zip(lows, axes, strict=True))], 1, I8
+    )
+    taps = _transposed(ones, w, None, axes, [(low, it.stride) for low, it in zip(lows, axes, strict=True)], 1)
+    for n, (axis, count) in enumerate(zip(axes, counts, strict=True), 2):
+        position = views.ramp(count)
+        taps = views.take(taps, n, position - position / axis.stride * axis.stride)
+    return exact - scalar(x_zero).to(I32) * taps
 
 
 def _spread(x: Tensor, axis: int, stride: int, first: Extent, count: Extent) -> Tensor:

@@ -55,6 +55,9 @@ statuses! {
     NotSupported = 801, c"operation not supported";
     StreamCaptureUnsupported = 900, c"operation not permitted when stream is capturing";
     StreamCaptureInvalidated = 901, c"operation failed due to a previous error during capture";
+    StreamCaptureMerge = 902, c"operation would merge two separate capture sequences";
+    StreamCaptureUnmatched = 903, c"capture was not ended in the stream where it began";
+    StreamCaptureUnjoined = 904, c"capturing stream has unjoined work";
     StreamCaptureIsolation = 905, c"dependency created on uncaptured work in another stream";
     StreamCaptureImplicit = 906, c"operation would make the legacy stream depend on a capturing blocking stream";
     CapturedEvent = 907, c"operation not permitted on an event last recorded in a capturing stream";

@@ -1,14 +1,18 @@
-//! Stream capture, as far as is needed to hold a program to HIP's rules about it.
+//! Stream capture, and HIP's rules about it.
 //!
-//! Captured work is not run, and the graph that results can only be destroyed. A call that HIP forbids during
-//! a capture fails, and spoils the capture. The rules apply to the captures on the call's own device.
+//! Captured work is not run, but becomes the nodes of a graph. A stream joins a capture by waiting for one of its
+//! events. A call that HIP forbids during a capture fails, and spoils the capture. The rules apply to the captures
+//! on the call's own device.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, ThreadId};
 
-use super::handles::{Handle, Handles};
+use super::graph::Node;
+use super::handles::Handle;
 use crate::device::{Device, NULL_STREAM};
 use crate::error::{Result, Status};
 use crate::sync::lock;
@@ -22,17 +26,30 @@ pub(super) enum Mode {
 }
 
 struct Capture {
-    /// The graph that it will give.
-    graph: Handle,
+    id: u64,
     ordinal: c_int,
-    stream: Handle,
+    /// The stream on which it began, and must end.
+    origin: Handle,
+    /// The streams that take part, and what the next node of each would follow.
+    streams: BTreeMap<Handle, Progress>,
+    /// In the order of their capture, which respects every dependency.
+    nodes: Vec<Node>,
     mode: Mode,
     thread: ThreadId,
     is_spoilt: bool,
 }
 
+/// A number of nodes for each stream, counted from its first.
+type Progress = BTreeMap<Handle, usize>;
+
+/// Where an event was recorded in a capture.
+#[derive(Clone)]
+pub(super) struct Place {
+    capture: u64,
+    progress: Progress,
+}
+
 static CAPTURES: Mutex<Vec<Capture>> = Mutex::new(Vec::new());
-static GRAPHS: Handles<()> = Handles::new();
 
 thread_local! {
     static THREAD_MODE: Cell<Mode> = const { Cell::new(Mode::Global) };
@@ -45,47 +62,109 @@ impl Mode {
     }
 }
 
-pub(super) fn begin(device: &Device, stream: Handle, mode: Mode) -> Result {
-    if stream == NULL_STREAM {
+pub(super) fn begin(device: &Device, origin: Handle, mode: Mode) -> Result {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+    if origin == NULL_STREAM {
         return Err(Status::StreamCaptureUnsupported.because("the default stream cannot be captured"));
     }
     let mut captures = lock(&CAPTURES);
-    if captures.iter().any(|capture| capture.stream == stream) {
+    if position(&captures, origin).is_some() {
         return Err(Status::IllegalState.into());
     }
-    let (graph, thread) = (GRAPHS.insert(()), thread::current().id());
-    captures.push(Capture { graph, ordinal: device.ordinal, stream, mode, thread, is_spoilt: false });
+    captures.push(Capture {
+        id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+        ordinal: device.ordinal,
+        origin,
+        streams: [(origin, Progress::new())].into(),
+        nodes: Vec::new(),
+        mode,
+        thread: thread::current().id(),
+        is_spoilt: false,
+    });
     Ok(())
 }
 
-/// Gives the graph.
-pub(super) fn end(stream: Handle) -> Result<Handle> {
+/// Gives the graph's nodes.
+pub(super) fn end(stream: Handle) -> Result<Vec<Node>> {
     let mut captures = lock(&CAPTURES);
-    let index = captures.iter().position(|capture| capture.stream == stream).ok_or(Status::IllegalState)?;
+    let index = position(&captures, stream).ok_or(Status::IllegalState)?;
+    if captures[index].origin != stream {
+        return Err(Status::StreamCaptureUnmatched.into());
+    }
     if captures[index].mode != Mode::Relaxed && captures[index].thread != thread::current().id() {
         return Err(Status::StreamCaptureWrongThread.into());
     }
-    let Capture { graph, is_spoilt, .. } = captures.remove(index);
-    if is_spoilt { GRAPHS.remove(graph).and(Err(Status::StreamCaptureInvalidated.into())) } else { Ok(graph) }
+    let Capture { streams, nodes, is_spoilt, .. } = captures.remove(index);
+    if is_spoilt {
+        return Err(Status::StreamCaptureInvalidated.into());
+    }
+    if streams[&stream].values().sum::<usize>() < nodes.len() {
+        let message = "the capture ends before its stream has waited for the work of those that joined it";
+        return Err(Status::StreamCaptureUnjoined.because(message));
+    }
+    Ok(nodes)
 }
 
-/// Ends a stream's capture, if it has one, with no result.
+/// Ends the capture that began on a stream, if there is one, with no result.
 pub(super) fn abandon(stream: Handle) {
-    lock(&CAPTURES).retain(|capture| capture.stream != stream || GRAPHS.remove(capture.graph).is_err());
+    lock(&CAPTURES).retain(|capture| capture.origin != stream);
 }
 
-/// The graph into which a stream is being captured, if any. An error if that capture has been spoilt.
-pub(super) fn graph_of(stream: Handle) -> Result<Option<Handle>> {
-    match lock(&CAPTURES).iter().find(|capture| capture.stream == stream) {
+fn position(captures: &[Capture], stream: Handle) -> Option<usize> {
+    captures.iter().position(|capture| capture.streams.contains_key(&stream))
+}
+
+/// Visits the capture that a stream takes part in, if any. An error if that capture has been spoilt.
+fn visit<T>(stream: Handle, visit: impl FnOnce(&mut Capture) -> T) -> Result<Option<T>> {
+    let mut captures = lock(&CAPTURES);
+    match position(&captures, stream).map(|index| &mut captures[index]) {
         Some(Capture { is_spoilt: true, .. }) => Err(Status::StreamCaptureInvalidated.into()),
-        capture => Ok(capture.map(|capture| capture.graph)),
+        capture => Ok(capture.map(visit)),
     }
 }
 
-/// Whether work on the default stream would be ordered with a stream that is being captured.
-pub(super) fn involves_default_stream(device: &Device) -> bool {
-    let streams: Vec<_> = lock(&CAPTURES).iter().map(|capture| capture.stream).collect();
-    streams.into_iter().any(|stream| device.is_blocking(stream))
+/// The id of a stream's capture, if it has one. An error if that has been spoilt.
+pub(super) fn id_of(stream: Handle) -> Result<Option<u64>> {
+    visit(stream, |capture| capture.id)
+}
+
+/// Adds a node to a stream's capture, and says whether it has one.
+pub(super) fn add(stream: Handle, node: impl FnOnce() -> Node) -> Result<bool> {
+    let added = visit(stream, |capture| {
+        capture.nodes.push(node());
+        *capture.streams.entry(stream).or_default().entry(stream).or_default() += 1;
+    });
+    Ok(added?.is_some())
+}
+
+/// How far a stream has come in its capture, if it has one.
+pub(super) fn place_of(stream: Handle) -> Result<Option<Place>> {
+    visit(stream, |capture| Place { capture: capture.id, progress: capture.streams[&stream].clone() })
+}
+
+/// Makes a stream's later work follow `place`, which draws the stream into that capture if it still goes on.
+pub(super) fn follow(stream: Handle, place: Place) -> Result {
+    let mut captures = lock(&CAPTURES);
+    let Some(index) = captures.iter().position(|capture| capture.id == place.capture) else { return Ok(()) };
+    if stream == NULL_STREAM {
+        return Err(Status::InvalidHandle.because("the default stream cannot join a capture"));
+    }
+    if let Some(other) = position(&captures, stream).filter(|&other| other != index) {
+        (captures[index].is_spoilt, captures[other].is_spoilt) = (true, true);
+        return Err(Status::StreamCaptureMerge.because("a capture cannot wait for an event of another"));
+    }
+    let progress = captures[index].streams.entry(stream).or_default();
+    for (source, count) in place.progress {
+        let known = progress.entry(source).or_default();
+        *known = count.max(*known);
+    }
+    Ok(())
+}
+
+/// The streams under capture with which work on the default stream would be ordered.
+pub(super) fn blocking_streams(device: &Device) -> Vec<Handle> {
+    let streams: Vec<_> = lock(&CAPTURES).iter().flat_map(|capture| capture.streams.keys().copied()).collect();
+    streams.into_iter().filter(|&stream| device.is_blocking(stream)).collect()
 }
 
 /// For `doing` something that allocates, frees or waits, which the modes decide on.
@@ -108,7 +187,7 @@ pub(super) fn forbid_on_device(device: &Device, status: Status, doing: &str) -> 
 
 /// For `doing` something that no capture allows on its own stream.
 pub(super) fn forbid_on_stream(stream: Handle, status: Status, doing: &str) -> Result {
-    forbid(status, doing, |capture| capture.stream == stream)
+    forbid(status, doing, |capture| capture.streams.contains_key(&stream))
 }
 
 fn forbid(status: Status, doing: &str, objects: impl Fn(&Capture) -> bool) -> Result {
@@ -125,9 +204,5 @@ hip_functions! {
         let mode = mode.ok_or(Status::InvalidValue)?;
         *mode = THREAD_MODE.replace(Mode::new(*mode)?) as c_int;
         Ok(())
-    }
-
-    fn hipGraphDestroy(graph: Handle) {
-        GRAPHS.remove(graph)
     }
 }

@@ -25,6 +25,9 @@ fn allocate(pointer: Out<u64>, bytes: usize) -> Result {
 }
 
 fn allocate_pinned(pointer: Out<u64>, bytes: usize) -> Result {
+    if let Ok(device) = current() {
+        capture::check_unsafe(&device, "allocating")?;
+    }
     pointer.set(if bytes == 0 { 0 } else { memory::share(Allocation::pinned(bytes)?)?.address })
 }
 
@@ -75,12 +78,16 @@ fn copy(target: u64, source: u64, bytes: usize, stream: Handle, completion: Comp
     if completion == Completion::Now {
         capture::forbid_on_device(&stream.device, Status::StreamCaptureImplicit, "a synchronous copy")?;
     }
-    if bytes == 0 || stream.is_captured()? {
+    if bytes == 0 {
+        return Ok(());
+    }
+    let places = (locate(target, bytes)?, locate(source, bytes)?);
+    if stream.captures(move |stream| copy(target, source, bytes, stream, Completion::Queued))? {
         return Ok(());
     }
     // SAFETY: only called when the source is ordinary host memory, which the caller vouches for.
     let host_source = || unsafe { std::slice::from_raw_parts(source as *const u8, bytes) };
-    let work = match (locate(target, bytes)?, locate(source, bytes)?) {
+    let work = match places {
         (Some(target), Some(source)) => Work::Copy { target, source },
         (Some(target), None) if completion == Completion::Now || bytes > STAGING_BYTES => {
             return stream.synchronise().map(|()| target.write(host_source()));
@@ -97,7 +104,7 @@ fn copy(target: u64, source: u64, bytes: usize, stream: Handle, completion: Comp
             return Ok(());
         }
     };
-    stream.enqueue(work)?;
+    stream.enqueue(work);
     if completion == Completion::Now { stream.synchronise() } else { Ok(()) }
 }
 
@@ -105,8 +112,10 @@ fn fill(target: u64, pattern: &[u8], count: usize, stream: Handle) -> Result {
     let stream = Stream::get(stream)?;
     let bytes = count.checked_mul(pattern.len()).ok_or(Status::InvalidValue)?;
     if bytes > 0 {
-        let target = locate(target, bytes)?.ok_or(Status::InvalidValue)?;
-        stream.enqueue(Work::Fill { target, pattern: pattern.to_vec() })?;
+        let (span, kept) = (locate(target, bytes)?.ok_or(Status::InvalidValue)?, pattern.to_vec());
+        if !stream.captures(move |stream| fill(target, &kept, count, stream))? {
+            stream.enqueue(Work::Fill { target: span, pattern: pattern.to_vec() });
+        }
     }
     Ok(())
 }

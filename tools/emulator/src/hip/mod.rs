@@ -34,6 +34,7 @@ macro_rules! hip_functions {
 
 mod capture;
 mod device;
+mod graph;
 mod handles;
 mod memory;
 mod module;
@@ -47,6 +48,7 @@ pub fn symbol(name: &str) -> Option<*const c_void> {
     let tables = [
         capture::symbol,
         device::symbol,
+        graph::symbol,
         memory::symbol,
         module::symbol,
         registration::symbol,

@@ -111,32 +111,48 @@ impl Arguments {
 ///
 /// The arguments must be as `hipModuleLaunchKernel` requires for this kernel.
 pub(super) unsafe fn launch(
-    module: &Module,
+    module: &Arc<Module>,
     kernel: Arc<Kernel>,
     geometry: Geometry,
     arguments: Arguments,
     stream: Handle,
 ) -> Result {
+    let device = Stream::get(stream)?.device;
+    // SAFETY: passed on from the caller.
+    let packed = unsafe { arguments.pack(&kernel) }.map_err(|error| device.explain(error))?;
+    launch_packed(module, kernel, geometry, packed, stream)
+}
+
+fn launch_packed(
+    module: &Arc<Module>,
+    kernel: Arc<Kernel>,
+    geometry: Geometry,
+    arguments: Vec<u8>,
+    stream: Handle,
+) -> Result {
     let stream = Stream::get(stream)?;
     let device = &stream.device;
-    let prepare = || {
-        if module.device != device.ordinal {
-            let message = format!("kernel `{}` was loaded on another device than its stream's", kernel.name);
-            return Err(Status::InvalidDevice.because(message));
-        }
-        // SAFETY: passed on from the caller.
-        Launch::new(kernel.clone(), geometry, unsafe { arguments.pack(&kernel) }?)
-    };
-    let mut launch = prepare().map_err(|error| device.explain(error))?;
-    if let Some(choose) = lock(&device.chooser).as_mut() {
-        let info = LaunchInfo {
-            kernel: &kernel.name,
-            workgroups: geometry.workgroups(),
-            arguments: &launch.arguments,
-        };
-        launch.chosen = choose(&info);
+    if module.device != device.ordinal {
+        let message = format!("kernel `{}` was loaded on another device than its stream's", kernel.name);
+        return Err(device.explain(Status::InvalidDevice.because(message)));
     }
-    stream.enqueue(Work::Launch(launch))
+    let launch = Launch::new(kernel.clone(), geometry, arguments.clone());
+    let mut launch = launch.map_err(|error| device.explain(error))?;
+    let module = Arc::downgrade(module);
+    let repeat = move |stream| {
+        let unloaded = || format!("the graph launches kernel `{}`, whose module has been unloaded", kernel.name);
+        let module = module.upgrade().ok_or_else(|| Status::InvalidHandle.because(unloaded()))?;
+        launch_packed(&module, kernel.clone(), geometry, arguments.clone(), stream)
+    };
+    if stream.captures(repeat)? {
+        return Ok(());
+    }
+    if let Some(choose) = lock(&device.chooser).as_mut() {
+        let (kernel, arguments) = (&launch.kernel.name, &launch.arguments);
+        launch.chosen = choose(&LaunchInfo { kernel, workgroups: geometry.workgroups(), arguments });
+    }
+    stream.enqueue(Work::Launch(launch));
+    Ok(())
 }
 
 hip_functions! {

@@ -4,10 +4,10 @@
 use std::ffi::{c_int, c_uint, c_void};
 use std::sync::Arc;
 
-use super::Out;
 use super::capture::{self, Mode};
 use super::device::current;
 use super::handles::{Handle, Handles};
+use super::{Out, graph};
 use crate::device::{self, Device, Marker, NULL_STREAM, StreamKind, Work};
 use crate::error::{Result, Status};
 
@@ -27,8 +27,7 @@ struct Recording {
 #[derive(Clone)]
 enum Point {
     Queued(Marker),
-    /// In the graph that the stream was being captured into.
-    Captured(Handle),
+    Captured(capture::Place),
 }
 
 pub(super) struct Stream {
@@ -45,16 +44,20 @@ impl Stream {
         }
     }
 
-    /// Whether its work goes into a graph instead of being done. An error if the capture has been spoilt.
-    pub fn is_captured(&self) -> Result<bool> {
-        Ok(capture::graph_of(self.id)?.is_some())
+    /// Whether a call goes into a graph instead of being done now. `repeat` then makes it at each launch of that.
+    pub fn captures(&self, repeat: impl Fn(Handle) -> Result + Send + Sync + 'static) -> Result<bool> {
+        if self.id == NULL_STREAM {
+            let doing = "work on the default stream, which waits for the blocking ones,";
+            for stream in capture::blocking_streams(&self.device) {
+                capture::forbid_on_stream(stream, Status::StreamCaptureImplicit, doing)?;
+            }
+        }
+        capture::add(self.id, || Arc::new(repeat))
     }
 
-    pub fn enqueue(&self, work: Work) -> Result {
-        if !self.is_captured()? {
-            self.device.enqueue(self.id, work);
-        }
-        Ok(())
+    /// For a call that it has not [captured](Self::captures).
+    pub fn enqueue(&self, work: Work) {
+        self.device.enqueue(self.id, work);
     }
 
     pub fn synchronise(&self) -> Result {
@@ -67,7 +70,7 @@ impl Stream {
 
     pub fn record(&self, event: Handle) -> Result {
         let queued = || Point::Queued(self.device.mark(self.id));
-        let point = capture::graph_of(self.id)?.map_or_else(queued, Point::Captured);
+        let point = capture::place_of(self.id)?.map_or_else(queued, Point::Captured);
         let recording = Recording { ordinal: self.device.ordinal, stream: self.id, point };
         EVENTS.with(event, |event| *event = Some(recording))
     }
@@ -75,12 +78,8 @@ impl Stream {
     /// Makes its later work wait for an event.
     fn follow(&self, Recording { ordinal, stream, point }: Recording) -> Result {
         match point {
-            Point::Captured(graph) if capture::graph_of(self.id)? == Some(graph) => Ok(()),
-            Point::Captured(_) => {
-                Err(Status::NotSupported
-                    .because("the emulator does not spread a capture over several streams"))
-            }
-            Point::Queued(_) if self.is_captured()? || capture::graph_of(stream)?.is_some() => {
+            Point::Captured(place) => capture::follow(self.id, place),
+            Point::Queued(_) if capture::id_of(self.id)?.or(capture::id_of(stream)?).is_some() => {
                 Err(Status::StreamCaptureIsolation
                     .because("a capture cannot wait for an event from outside it"))
             }
@@ -103,6 +102,25 @@ fn create_stream(stream: Out<Handle>, flags: c_uint) -> Result {
     let handle = STREAMS.insert(device.ordinal);
     device.create_stream(handle, kind);
     stream.set(handle)
+}
+
+/// `hipStreamCaptureStatus`, which is none, active or invalidated, and the capture's id.
+fn capture_status(stream: Handle) -> Result<(c_int, u64)> {
+    let stream = Stream::get(stream)?;
+    if stream.id == NULL_STREAM && !capture::blocking_streams(&stream.device).is_empty() {
+        return Err(Status::StreamCaptureImplicit.into());
+    }
+    Ok(capture::id_of(stream.id).map_or((2, 0), |id| (id.is_some().into(), id.unwrap_or(0))))
+}
+
+/// The caller may wait for nothing but the function itself, so it cannot be held back.
+fn call_on_host(stream: Handle, function: extern "C" fn(*mut c_void), data: usize) -> Result {
+    let stream = Stream::get(stream)?;
+    if !stream.captures(move |stream| call_on_host(stream, function, data))? {
+        stream.device.synchronise_stream(stream.id)?;
+        function(data as _);
+    }
+    Ok(())
 }
 
 /// HIP looks at the stream that the event was recorded on, even if that has been freed.
@@ -166,28 +184,22 @@ hip_functions! {
     }
 
     fn hipStreamEndCapture(stream: Handle, graph: Out<Handle>) {
-        let ended = capture::end(Stream::get(stream)?.id);
+        let ended = capture::end(Stream::get(stream)?.id).map(graph::create);
         graph.set(ended.clone().unwrap_or(0)).and(ended.map(drop))
     }
 
     fn hipStreamIsCapturing(stream: Handle, status: Out<c_int>) {
-        let stream = Stream::get(stream)?;
-        if stream.id == NULL_STREAM && capture::involves_default_stream(&stream.device) {
-            return Err(Status::StreamCaptureImplicit.into());
-        }
-        // None, active or invalidated.
-        status.set(capture::graph_of(stream.id).map_or(2, |graph| graph.is_some().into()))
+        status.set(capture_status(stream)?.0)
     }
 
-    fn hipLaunchHostFunc(stream: Handle, function: Option<extern "C" fn(*mut c_void)>, data: *mut c_void) {
-        // The caller may wait for nothing but the function itself, so it cannot be held back.
-        let function = function.ok_or(Status::InvalidValue)?;
-        let stream = Stream::get(stream)?;
-        if !stream.is_captured()? {
-            stream.device.synchronise_stream(stream.id)?;
-            function(data);
-        }
-        Ok(())
+    fn hipStreamGetCaptureInfo(stream: Handle, status: Out<c_int>, id: Out<u64>) {
+        let found = capture_status(stream)?;
+        id.set_if_wanted(found.1);
+        status.set(found.0)
+    }
+
+    fn hipLaunchHostFunc(stream: Handle, function: Option<extern "C" fn(*mut c_void)>, data: usize) {
+        call_on_host(stream, function.ok_or(Status::InvalidValue)?, data)
     }
 
     fn hipEventCreate(event: Out<Handle>) {

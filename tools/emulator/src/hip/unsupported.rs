@@ -18,7 +18,7 @@ macro_rules! unsupported {
 unsupported! {
     hipDeviceEnablePeerAccess hipDrvGraphAddMemcpyNode
     hipGraphAddEmptyNode hipGraphAddEventRecordNode hipGraphAddKernelNode hipGraphAddMemsetNode
-    hipGraphCreate hipGraphExecDestroy hipGraphInstantiate hipGraphLaunch
+    hipGraphCreate
     hipMallocFromPoolAsync hipMemPoolCreate hipMemPoolDestroy hipMemPoolGetAttribute hipMemPoolSetAttribute
     hipMemPoolTrimTo
 }

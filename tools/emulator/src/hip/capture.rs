@@ -163,7 +163,8 @@ pub(super) fn follow(stream: Handle, place: Place) -> Result {
 
 /// The streams under capture with which work on the default stream would be ordered.
 pub(super) fn blocking_streams(device: &Device) -> Vec<Handle> {
-    let streams: Vec<_> = lock(&CAPTURES).iter().flat_map(|capture| capture.streams.keys().copied()).collect();
+    let streams: Vec<_> =
+        lock(&CAPTURES).iter().flat_map(|capture| capture.streams.keys().copied()).collect();
     streams.into_iter().filter(|&stream| device.is_blocking(stream)).collect()
 }
 

@@ -140,7 +140,8 @@ fn launch_packed(
     let mut launch = launch.map_err(|error| device.explain(error))?;
     let module = Arc::downgrade(module);
     let repeat = move |stream| {
-        let unloaded = || format!("the graph launches kernel `{}`, whose module has been unloaded", kernel.name);
+        let unloaded =
+            || format!("the graph launches kernel `{}`, whose module has been unloaded", kernel.name);
         let module = module.upgrade().ok_or_else(|| Status::InvalidHandle.because(unloaded()))?;
         launch_packed(&module, kernel.clone(), geometry, arguments.clone(), stream)
     };

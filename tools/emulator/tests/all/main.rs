@@ -4,6 +4,7 @@ mod arithmetic;
 mod card;
 mod dot;
 mod faults;
+mod graphs;
 mod hazards;
 mod hip;
 mod instructions;

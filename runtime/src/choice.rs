@@ -1,6 +1,7 @@
-//! Chooses among devices.
+//! Chooses among devices, and explains what the choice has to do with an error.
 
 use std::cmp::Reverse;
+use std::fmt;
 
 use crate::{Device, Error, ErrorKind, Hip, Module, Result, visibility_settings};
 
@@ -57,4 +58,13 @@ pub(crate) fn settings_note() -> Option<String> {
     let settings = visibility_settings();
     (!settings.is_empty())
         .then(|| format!("note: these change which GPUs HIP reports: {}", settings.join(" ")))
+}
+
+/// HIP's errors say little, and a GPU that is made to claim another chip is a common cause of them.
+pub(crate) fn explain(error: Error, doing: fmt::Arguments) -> Error {
+    if error.kind() != ErrorKind::Hip {
+        return error;
+    }
+    let note = settings_note().map(|note| format!("\n{note}")).unwrap_or_default();
+    Error::new(ErrorKind::Hip, format!("{doing}: {error}{note}"))
 }

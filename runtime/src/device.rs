@@ -2,20 +2,20 @@
 
 use std::fmt;
 
-use crate::hip::{Allocation, Context, Properties};
+use crate::hip::{Allocation, Gpu, Properties};
 use crate::{Error, ErrorKind, Module, Result};
 
 /// One GPU. [`Hip::devices`](crate::Hip::devices) lists them.
 #[derive(Clone)]
 pub struct Device {
     index: usize,
-    pub(crate) context: Context,
+    pub(crate) gpu: Gpu,
     properties: Properties,
 }
 
 impl Device {
-    pub(crate) fn new(index: usize, context: Context, properties: Properties) -> Self {
-        Self { index, context, properties }
+    pub(crate) fn new(index: usize, gpu: Gpu, properties: Properties) -> Self {
+        Self { index, gpu, properties }
     }
 
     /// Its number among the visible devices, as `hipSetDevice` takes it.
@@ -47,7 +47,7 @@ impl Device {
 
     /// How much of its memory is free now.
     pub fn free_bytes(&self) -> Result<u64> {
-        self.context.free_bytes().map(|bytes| bytes as u64)
+        self.gpu.free_bytes().map(|bytes| bytes as u64)
     }
 
     /// Whether the module has code for it.
@@ -66,7 +66,7 @@ impl Device {
 
     /// Allocates memory for `purpose`. The device must be current.
     pub(crate) fn allocate(&self, bytes: usize, purpose: impl fmt::Display) -> Result<Allocation> {
-        self.context.allocate(bytes).map_err(|error| {
+        self.gpu.allocate(bytes).map_err(|error| {
             if error.kind() != ErrorKind::OutOfMemory {
                 return error;
             }

@@ -6,6 +6,9 @@
 //! gives an [`Executable`]. That takes [`Tensor`]s in the host's memory, or the caller's own
 //! [`DeviceTensor`]s and stream. [`call_split`] divides a batch among several executables.
 //!
+//! A server or a framework loads a [`Program`] instead, and gives each of its streams a [`Context`]. A call on that
+//! only queues work, in memory that the caller may own, and can be captured in a HIP graph.
+//!
 //! ```no_run
 //! use rcc_runtime::{Hip, Module, Tensor};
 //!
@@ -25,6 +28,7 @@
 
 mod call;
 mod choice;
+mod context;
 mod device;
 mod element;
 mod error;
@@ -35,22 +39,25 @@ pub mod format;
 mod hip;
 mod label;
 mod module;
+mod program;
 mod small_float;
 mod split;
 mod stand_in;
 mod tensor;
 
+pub use context::{Context, DeviceTensor};
 #[doc(hidden)]
 pub use device::Bytes;
 pub use device::Device;
 pub use element::ElementType;
 pub use error::{Error, ErrorKind, Result};
-pub use executable::{Asserts, DeviceTensor, Executable, LaunchReport, LoadOptions, Memory};
+pub use executable::{Asserts, Executable, LaunchReport, LoadOptions, Memory};
 pub use hip::Hip;
 #[doc(hidden)]
 pub use hip::{HIP_ADVICE, Provider, visibility_settings};
 pub use label::{Label, Sign};
 pub use module::{Function, Module, Parameter};
+pub use program::Program;
 #[doc(hidden)]
 pub use small_float::SmallFloat;
 pub use split::call_split;

@@ -1,11 +1,14 @@
 //! A bundle that has been read and validated, and the signatures of its functions.
 
-use std::fmt;
+use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
+use std::{fmt, io};
+
+use memmap2::Mmap;
 
 use crate::error::counted;
-use crate::format::{self, Bundle, Plan, Target};
+use crate::format::{self, Bundle, Plan, SharedBytes, Target};
 use crate::{ElementType, Error, ErrorKind, Label, Result, TensorType, call};
 
 /// A compiled module, not yet on any device. Clones share it.
@@ -29,20 +32,38 @@ pub struct Parameter {
 }
 
 impl Module {
-    /// Reads a bundle, checking its version, checksum and plans.
+    /// Reads a bundle, checking its version, checksum and plans. It keeps a copy of the bytes.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let bundle =
-            Bundle::from_bytes(bytes).map_err(|error| Error::new(ErrorKind::Bundle, error.to_string()))?;
+        Self::from_owned_bytes(bytes.to_vec())
+    }
+
+    /// As [`from_bytes`](Self::from_bytes), keeping the bytes themselves.
+    pub fn from_owned_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
+        let bundle = Bundle::read(&SharedBytes::from_owner(bytes)).map_err(unreadable)?;
         Ok(Self(Arc::new(bundle)))
     }
 
-    /// Reads a `.vmfb` file.
+    /// Reads a `.vmfb` file, once. Nothing that happens to the file afterwards affects the module.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|error| Error::new(ErrorKind::Bundle, error.to_string()));
-        bytes
-            .and_then(|bytes| Self::from_bytes(&bytes))
-            .map_err(|error| error.context(format_args!("cannot load {}", path.display())))
+        Self::open(path.as_ref(), |path| fs::read(path))
+    }
+
+    /// Maps a `.vmfb` file, so that processes share its weights, and the system may drop them from memory.
+    ///
+    /// # Safety
+    /// Nothing may write to the file while the module lives, as `cp` would. It may be deleted, or have another
+    /// renamed over it, which is how rcc replaces a file.
+    pub unsafe fn map_file(path: impl AsRef<Path>) -> Result<Self> {
+        // SAFETY: the caller vouches that the file does not change.
+        Self::open(path.as_ref(), |path| unsafe { Mmap::map(&File::open(path)?) })
+    }
+
+    fn open<T: AsRef<[u8]> + Send + 'static>(
+        path: &Path,
+        read: impl Fn(&Path) -> io::Result<T>,
+    ) -> Result<Self> {
+        let module = read(path).map_err(unreadable).and_then(Self::from_owned_bytes);
+        module.map_err(|error| error.context(format_args!("cannot load {}", path.display())))
     }
 
     /// The chips that it has code for, such as `gfx1100`. There is at least one.
@@ -76,7 +97,10 @@ impl Module {
     pub fn arena_bytes(&self, function: &str, arguments: &[TensorType]) -> Result<usize> {
         let index = self.function(Some(function))?.index;
         self.0.targets.iter().try_fold(0, |most, target| {
-            Ok(call::Call::new(&target.plans[index], &self.0.constants, arguments)?.arena.bytes.max(most))
+            Ok(call::Call::new(&target.plans[index], &self.constant_bytes(), arguments)?
+                .arena
+                .bytes
+                .max(most))
         })
     }
 
@@ -85,9 +109,23 @@ impl Module {
         &self.0
     }
 
+    /// A module that can only be asked about its functions: it has one target, with no code and no constants.
+    pub(crate) fn of_plans(target: &Target) -> Self {
+        let targets = vec![Target { plans: target.plans.clone(), ..Target::default() }];
+        Self(Arc::new(Bundle { targets, ..Bundle::default() }))
+    }
+
+    pub(crate) fn constant_bytes(&self) -> Vec<usize> {
+        self.0.constants.iter().map(SharedBytes::len).collect()
+    }
+
     pub(crate) fn target(&self, chip: &str) -> Option<(usize, &Target)> {
         self.0.targets.iter().enumerate().find(|(_, target)| target.chip == chip)
     }
+}
+
+fn unreadable(reason: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Bundle, reason.to_string())
 }
 
 impl fmt::Debug for Module {
@@ -125,6 +163,12 @@ impl<'m> Function<'m> {
     /// The exact types that it returns for these arguments, or the reason that it refuses them.
     pub fn result_types(&self, arguments: &[TensorType]) -> Result<Vec<TensorType>> {
         call::Sizes::bind(self.plan, arguments)?.result_types()
+    }
+
+    /// Whether its kernels check anything, which only a wait for the device can report.
+    #[doc(hidden)]
+    pub fn has_asserts(&self) -> bool {
+        !self.plan.assert_messages.is_empty()
     }
 
     /// Checks that it takes these arguments, and gives exactly these results for them.

@@ -1,4 +1,4 @@
-//! Links the C++ library, which LLVM needs, into the commands statically.
+//! Links the C++ library, which LLVM needs, into the commands and librcc_compile.so statically.
 //!
 //! A process can hold only one `libstdc++.so.6`. HIP may bring a newer one than the system's, as conda-forge's
 //! does, and could not be loaded beside that.
@@ -12,7 +12,7 @@ use std::{env, fs};
 const ARCHIVE: &str = "libstdc++.a";
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo:rerun-if-changed=build.rs");
+    println!("cargo:rerun-if-env-changed=RUSTC_LINKER");
     let linker = env::var_os("RUSTC_LINKER").unwrap_or("cc".into());
     let answer = Command::new(linker).arg(format!("-print-file-name={ARCHIVE}")).output()?;
     let archive = PathBuf::from(String::from_utf8(answer.stdout)?.trim());

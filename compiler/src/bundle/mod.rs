@@ -19,6 +19,9 @@ use crate::ir::{Constants, Function};
 /// For each of the users' objects, by name, the constant that holds its code for one chip.
 pub(crate) type UserCode = BTreeMap<String, usize>;
 
+/// Fewer weights than this are small beside the compiler itself.
+const LARGE_BYTES: usize = 32 << 20;
+
 /// A bundle that lacks only its code. Each target has its functions, and the kernels that they launch by number.
 pub(crate) fn plan<'a>(
     targets: impl IntoIterator<Item = (&'a Chip, &'a [Function], &'a BTreeMap<usize, GpuKernel>, &'a UserCode)>,
@@ -34,7 +37,7 @@ pub(crate) fn plan<'a>(
     let (targets, mut constants) = (targets.collect(), Vec::from_iter(constants));
     Bundle {
         targets,
-        constants: used.into_iter().map(|number| std::mem::take(&mut constants[number])).collect(),
+        constants: used.into_iter().map(|number| std::mem::take(&mut constants[number]).into()).collect(),
     }
 }
 
@@ -47,5 +50,10 @@ pub(crate) fn target(chip: &Chip, plans: Vec<Plan>) -> format::Target {
 /// The bytes of the file, which the runtime is then sure to accept.
 pub(crate) fn write(bundle: &Bundle) -> Result<Vec<u8>, Diagnostic> {
     bundle.validate().map_err(|error| Diagnostic::bug(Place::default(), error.to_string()))?;
+    if bundle.constants.iter().map(|constant| constant.len()).sum::<usize>() >= LARGE_BYTES {
+        // The file is a second copy of the weights. glibc may still hold a third, of the freed ones that were packed.
+        // SAFETY: it only gives free pages back to the system.
+        unsafe { libc::malloc_trim(0) };
+    }
     Ok(bundle.to_bytes())
 }

@@ -14,7 +14,7 @@ use std::fmt::Write;
 use itertools::Itertools;
 use melior::ir::Module;
 use melior::ir::attribute::StringAttribute;
-use rcc_runtime::format::{Bundle, Plan};
+use rcc_runtime::format::{Bundle, Plan, SharedBytes};
 
 use super::codegen::{self, Compiled, Job, Source};
 use crate::chip::Target;
@@ -93,8 +93,8 @@ fn plans(op: Op) -> Result<Vec<Plan>, Diagnostic> {
     Ok(plans)
 }
 
-fn constants(root: Op) -> Result<Vec<Vec<u8>>, Diagnostic> {
-    let decode = |constant| hex::decode(mlir::string(constant)?).ok();
+fn constants(root: Op) -> Result<Vec<SharedBytes>, Diagnostic> {
+    let decode = |constant| hex::decode(mlir::string(constant)?).ok().map(SharedBytes::from);
     let decoded: Option<_> = root.attributes("rcc.constants").into_iter().map(decode).collect();
     decoded.ok_or_else(|| root.error("`rcc.constants` must be a list of hexadecimal strings"))
 }

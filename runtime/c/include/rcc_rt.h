@@ -1,7 +1,8 @@
 /* Loads rcc's bundles and runs them on AMD GPUs. Link with -lrcc_rt.
  *
  * HIP is loaded when the program runs: from RCC_HIP_LIBRARY if that is set. Every function may be
- * called from several threads, on the same objects too. Tensors are dense and row-major. */
+ * called from several threads, on the same objects too, but a context serves one thread at a time.
+ * Tensors are dense and row-major. */
 #ifndef RCC_RT_H
 #define RCC_RT_H
 
@@ -47,12 +48,18 @@ typedef struct rcc_tensor {
 } rcc_tensor;
 
 typedef struct rcc_module rcc_module;         /* A bundle that has been read. */
-typedef struct rcc_executable rcc_executable; /* A module loaded on one GPU. */
+typedef struct rcc_executable rcc_executable; /* A module on one GPU, which manages its calls' memory. */
+typedef struct rcc_program rcc_program;       /* A module's code and weights on one GPU. */
+typedef struct rcc_context rcc_context;       /* What one stream needs to call a program. */
 
 /* Describes this thread's last failure. The text lasts until its next one. */
 const char *rcc_last_error(void);
 
+/* Reads the file once. Nothing that happens to it afterwards affects the module. */
 rcc_status rcc_module_from_file(const char *path, rcc_module **out);
+/* Maps the file, so that processes share its weights. Nothing may write to it while the module or an executable
+ * of it lives, as `cp` would. It may be deleted, or have another renamed over it, as rcc does. */
+rcc_status rcc_module_map_file(const char *path, rcc_module **out);
 /* The bytes are copied. */
 rcc_status rcc_module_from_bytes(const void *bytes, size_t size, rcc_module **out);
 /* Executables loaded from it stay valid. Null is ignored. */
@@ -77,7 +84,7 @@ int rcc_executable_device(const rcc_executable *executable);
 /* Waits for its work, and frees its device memory. Null is ignored. */
 void rcc_executable_free(rcc_executable *executable);
 
-/* Calls a function on host memory, and waits for the results. */
+/* Calls a function on host memory, and waits for the results. Calls from several threads overlap. */
 rcc_status rcc_call(const rcc_executable *executable, const char *function,
                     const rcc_tensor *arguments, size_t argument_count,
                     const rcc_tensor *results, size_t result_count);
@@ -85,10 +92,48 @@ rcc_status rcc_call(const rcc_executable *executable, const char *function,
 /* Queues a call on device memory, on a hipStream_t or null for the default stream. Addresses must be
  * multiples of 16, and a result must overlap no other tensor; both are checked. It waits for the device
  * only if the function has asserts to report, or needs more room for intermediates than before.
+ * These calls run in the order in which they are made, whatever their streams.
  * The stream may be destroyed once it has been synchronised. One that is being captured is refused. */
 rcc_status rcc_call_on_device(const rcc_executable *executable, const char *function,
                               const rcc_tensor *arguments, size_t argument_count,
                               const rcc_tensor *results, size_t result_count, void *stream);
+
+/* As rcc_executable_load. The program keeps no weights on the host, so freeing the module frees those. */
+rcc_status rcc_program_load(const rcc_module *module, int device, rcc_program **out);
+/* HIP's index of its device. */
+int rcc_program_device(const rcc_program *program);
+/* Its contexts stay valid, and its device memory is freed with the last of them. Null is ignored. */
+void rcc_program_free(rcc_program *program);
+
+/* As rcc_module_result_types. */
+rcc_status rcc_program_result_types(const rcc_program *program, const char *function,
+                                    const rcc_tensor *arguments, size_t argument_count,
+                                    rcc_tensor *results, size_t result_count);
+
+/* The size of the arena that a call needs for its intermediate tensors. No `data` is touched.
+ * Other shapes may get other kernels, so a smaller call can need more. */
+rcc_status rcc_program_arena_bytes(const rcc_program *program, const char *function,
+                                   const rcc_tensor *arguments, size_t argument_count, size_t *bytes);
+
+/* Makes a context with an arena of this size. Pass 0 if you will supply the arena. */
+rcc_status rcc_context_create(const rcc_program *program, size_t arena_bytes, rcc_context **out);
+/* Waits for the device, and frees its device memory. Null is ignored. */
+void rcc_context_free(rcc_context *context);
+
+/* Makes later calls use this device memory as their arena, or with null the context's own again. The address
+ * must be a multiple of 16, and is best one of 256. Nothing in an arena matters between calls. */
+rcc_status rcc_context_set_arena(rcc_context *context, void *address, size_t bytes);
+
+/* Queues a call, with the checks of rcc_call_on_device and one of the arena. It allocates no device memory and
+ * waits for nothing, so it can be captured in a HIP graph, which then needs the context to live.
+ * Calls on one context share its arena: before you change streams, order the new one after the old. */
+rcc_status rcc_context_call(rcc_context *context, const char *function,
+                            const rcc_tensor *arguments, size_t argument_count,
+                            const rcc_tensor *results, size_t result_count, void *stream);
+
+/* Waits for the stream. Gives RCC_ERROR_ASSERT if an assert has failed in any call or launch of a graph since
+ * it last gave that. A stream that is being captured is refused. */
+rcc_status rcc_context_wait(rcc_context *context, void *stream);
 
 #ifdef __cplusplus
 }

@@ -5,13 +5,15 @@
 
 #![allow(clippy::missing_safety_doc)]
 
+mod context;
 mod status;
 mod tensor;
 
+use std::borrow::Cow;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 
-use rcc_runtime::{Executable, Function, Hip, Module, Result, TensorType};
+use rcc_runtime::{Device, Executable, Function, Hip, Module, Result, TensorType};
 use status::{Status, guard, invalid, non_null};
 use tensor::{CTensor, slice, slice_mut};
 
@@ -24,6 +26,12 @@ pub unsafe extern "C" fn rcc_module_from_file(path: *const c_char, out: Option<&
         let path = non_null(unsafe { text(path) }, "path")?;
         Module::from_file(OsStr::from_bytes(path.to_bytes()))
     })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rcc_module_map_file(path: *const c_char, out: Option<&mut *mut Module>) -> Status {
+    // SAFETY: the caller passes a C string or null, and vouches that the file does not change.
+    create(out, || unsafe { Module::map_file(OsStr::from_bytes(non_null(text(path), "path")?.to_bytes())) })
 }
 
 #[unsafe(no_mangle)]
@@ -64,18 +72,10 @@ pub unsafe extern "C" fn rcc_module_result_types(
     results: *mut CTensor,
     result_count: usize,
 ) -> Status {
-    guard(|| {
-        // SAFETY: the caller passes a C string or null.
-        let function = unsafe { find(non_null(module, "module")?, function)? };
-        // SAFETY: the caller passes an array of this length.
-        let arguments = types(unsafe { slice(arguments, argument_count, "arguments")? })?;
-        // SAFETY: likewise. The arguments have been copied, so the two may be the same array.
-        let results = unsafe { slice_mut(results, result_count, "results")? };
-        let types = function.result_types(&arguments)?;
-        if types.len() != results.len() {
-            return Err(invalid(format!("result_count is {result_count}, but the function is {function}")));
-        }
-        results.iter_mut().zip(&types).try_for_each(|(result, ty)| result.set_type(ty))
+    // SAFETY: the caller passes a C string or null, and arrays of these lengths.
+    guard(|| unsafe {
+        let function = find(non_null(module, "module")?, function)?;
+        set_result_types(function, arguments, argument_count, results, result_count)
     })
 }
 
@@ -87,12 +87,7 @@ pub extern "C" fn rcc_executable_load(
 ) -> Status {
     create(out, || {
         let module = non_null(module, "module")?;
-        let device = match usize::try_from(device) {
-            Ok(index) => Hip::load()?.device(index),
-            Err(_) if device == BEST_DEVICE => Hip::load()?.best_device(module),
-            Err(_) => Err(invalid(format!("{device} is neither a device's index nor RCC_BEST_DEVICE"))),
-        };
-        device?.load(module)
+        choose_device(module, device)?.load(module)
     })
 }
 
@@ -156,13 +151,45 @@ fn create<T>(out: Option<&mut *mut T>, make: impl FnOnce() -> Result<T>) -> Stat
     })
 }
 
+fn choose_device(module: &Module, device: c_int) -> Result<Device> {
+    match usize::try_from(device) {
+        Ok(index) => Hip::load()?.device(index),
+        Err(_) if device == BEST_DEVICE => Hip::load()?.best_device(module),
+        Err(_) => Err(invalid(format!("{device} is neither a device's index nor RCC_BEST_DEVICE"))),
+    }
+}
+
+/// The arrays must have these lengths. They may be the same one.
+unsafe fn set_result_types(
+    function: Function,
+    arguments: *const CTensor,
+    argument_count: usize,
+    results: *mut CTensor,
+    result_count: usize,
+) -> Result<()> {
+    // SAFETY: the caller vouches for the array.
+    let arguments = types(unsafe { slice(arguments, argument_count, "arguments")? })?;
+    // SAFETY: likewise, and the arguments have been copied.
+    let results = unsafe { slice_mut(results, result_count, "results")? };
+    let types = function.result_types(&arguments)?;
+    if types.len() != results.len() {
+        return Err(invalid(format!("result_count is {result_count}, but the function is {function}")));
+    }
+    results.iter_mut().zip(&types).try_for_each(|(result, ty)| result.set_type(ty))
+}
+
 fn types(tensors: &[CTensor]) -> Result<Vec<TensorType>> {
     tensors.iter().map(CTensor::ty).collect()
 }
 
 unsafe fn find(module: &Module, name: *const c_char) -> Result<Function<'_>> {
     // SAFETY: the caller passes a C string or null.
-    module.function(unsafe { text(name) }.map(CStr::to_string_lossy).as_deref())
+    module.function(unsafe { function_name(name) }.as_deref())
+}
+
+unsafe fn function_name<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
+    // SAFETY: the caller passes a C string or null.
+    unsafe { text(pointer) }.map(CStr::to_string_lossy)
 }
 
 unsafe fn text<'a>(pointer: *const c_char) -> Option<&'a CStr> {

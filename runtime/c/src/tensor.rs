@@ -25,9 +25,13 @@ pub extern "C" fn rcc_tensor_bytes(tensor: Option<&CTensor>) -> usize {
 
 impl CTensor {
     pub fn ty(&self) -> Result<TensorType> {
-        let element = ElementType::ALL.into_iter().find(|&element| element as u32 == self.element);
+        self.element_and_shape().map(|(element, shape)| TensorType { element, shape: shape.to_vec() })
+    }
+
+    fn element_and_shape(&self) -> Result<(ElementType, &[usize])> {
+        let element = ElementType::ALL.iter().find(|&&element| element as u32 == self.element);
         match (element, self.shape.get(..self.rank as usize)) {
-            (Some(element), Some(shape)) => Ok(TensorType { element, shape: shape.to_vec() }),
+            (Some(&element), Some(shape)) => Ok((element, shape)),
             (None, _) => Err(invalid(format!("{} is not an element type", self.element))),
             (_, None) => Err(invalid(format!("a rank of {} is above RCC_MAX_RANK", self.rank))),
         }
@@ -61,6 +65,21 @@ impl CTensor {
         unsafe { slice_mut(self.data.cast(), value.bytes().len(), "data")? }.copy_from_slice(value.bytes());
         Ok(())
     }
+}
+
+/// The tensors as the runtime takes them. They are written over those in `kept`, to spare a call any allocation.
+pub fn on_device<'k>(tensors: &[CTensor], kept: &'k mut Vec<DeviceTensor>) -> Result<&'k [DeviceTensor]> {
+    for (index, tensor) in tensors.iter().enumerate() {
+        let (element, shape) = tensor.element_and_shape()?;
+        match kept.get_mut(index) {
+            Some(old) => {
+                (old.address, old.ty.element) = (tensor.data, element);
+                shape.clone_into(&mut old.ty.shape);
+            }
+            None => kept.push(tensor.on_device()?),
+        }
+    }
+    Ok(&kept[..tensors.len()])
 }
 
 /// `start` must be null, or point to `count` values.

@@ -2,27 +2,28 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::ptr;
 
 use super::launch::{Launch, Operand};
+use crate::Result;
 use crate::format::{Buffer, Bundle, Plan};
-use crate::hip::{Address, Code, Context, Kernel, Stream};
-use crate::{Error, Result};
+use crate::hip::{Address, Code, Gpu, Kernel, Stream};
 
 /// Every kernel that a target's plans launch, by its code object and its name.
 pub(crate) struct Kernels(HashMap<Option<usize>, (Code, HashMap<String, Kernel>)>);
 
 impl Kernels {
     /// # Safety
-    /// `bundle` must be valid, and outlive the result.
-    pub unsafe fn load(context: &Context, bundle: &Bundle, target: usize) -> Result<Self> {
+    /// `bundle` must be valid.
+    pub unsafe fn load(gpu: &Gpu, bundle: &Bundle, target: usize) -> Result<Self> {
         let (target, mut objects) = (&bundle.targets[target], HashMap::new());
         for launch in target.plans.iter().flat_map(Plan::launches) {
             let (code, kernels) = match objects.entry(launch.object) {
                 Entry::Occupied(loaded) => loaded.into_mut(),
                 Entry::Vacant(place) => {
-                    let elf = launch.object.map_or(&target.code, |index| &bundle.constants[index]);
-                    // SAFETY: validation found a whole ELF file, and the caller keeps it.
-                    let code = unsafe { context.load(elf) }.map_err(|error| match launch.object {
+                    let elf = launch.object.map_or(&target.code[..], |index| &bundle.constants[index]);
+                    // SAFETY: validation found a whole ELF file.
+                    let code = unsafe { gpu.load(elf) }.map_err(|error| match launch.object {
                         Some(_) => error.context(format_args!("the code object of {:?}", launch.kernel)),
                         None => error,
                     });
@@ -36,40 +37,54 @@ impl Kernels {
         Ok(Self(objects))
     }
 
-    /// Queues a launch. It waits for the stream only if the launch has [scalars](Launch::scalars).
+    /// The kernel of one of this target's launches.
+    pub fn of(&self, launch: &Launch) -> Kernel {
+        self.0[&launch.object].1[&launch.kernel]
+    }
+}
+
+/// Room for a kernel's arguments and for the pointers to them, which is kept from launch to launch.
+#[derive(Default)]
+pub(crate) struct Words {
+    values: Vec<u64>,
+    pointers: Vec<usize>,
+}
+
+impl Launch {
+    /// Queues it. It waits for the stream only if it has [scalars](Self::scalars).
     ///
     /// # Safety
-    /// The launch must be of this target. `address` must give memory of the call's sizes, and `status` be that of
-    /// a u32, until the stream has done the work.
+    /// `kernel` must be its own. `address` must give memory of the call's sizes, and `status` be that of a u32,
+    /// until the stream has done the work.
     pub unsafe fn issue(
         &self,
-        launch: &Launch,
+        kernel: Kernel,
         address: impl Fn(Buffer) -> Address,
         status: Address,
+        Words { values, pointers }: &mut Words,
         stream: Stream,
     ) -> Result<()> {
-        let word = |operand: &Operand| match *operand {
-            Operand::Buffer(buffer) => Ok(address(buffer) as u64),
-            Operand::Status => Ok(status as u64),
-            Operand::Size(value) => Ok(value as u64),
-            Operand::Scalar(..) if stream.is_under_capture()? => Err(Error::arguments(
-                "it takes by value a scalar that is in the device's memory, which a HIP graph cannot read; \
-                 pass it a tensor of rank 0 instead",
-            )),
-            Operand::Scalar(buffer, bytes) => {
-                let mut word = [0; size_of::<u64>()];
-                // SAFETY: `Call::new` found the buffer to be large enough.
-                unsafe { stream.download(&mut word[..bytes], address(buffer))? };
-                Ok(u64::from_le_bytes(word))
+        let issued = self.pieces().try_for_each(|(first_workgroup, grid)| {
+            values.clear();
+            for operand in &self.operands {
+                values.push(match *operand {
+                    Operand::Buffer(buffer) => address(buffer) as u64,
+                    Operand::Status => status as u64,
+                    Operand::Size(value) => value as u64,
+                    Operand::Scalar(buffer, bytes) => {
+                        let mut word = [0; size_of::<u64>()];
+                        // SAFETY: `Call::new` found the buffer to be large enough.
+                        unsafe { stream.download(&mut word[..bytes], address(buffer))? };
+                        u64::from_le_bytes(word)
+                    }
+                });
             }
-        };
-        let kernel = self.0[&launch.object].1[&launch.kernel];
-        let issued = launch.pieces().try_for_each(|(first_workgroup, grid)| {
-            let last = launch.object.is_none().then_some(Ok(first_workgroup.into()));
-            let mut words = launch.operands.iter().map(word).chain(last).collect::<Result<Vec<_>>>()?;
+            values.extend(self.object.is_none().then_some(u64::from(first_workgroup)));
+            pointers.clear();
+            pointers.extend(values.iter_mut().map(|value| ptr::from_mut(value).expose_provenance()));
             // SAFETY: the compiler wrote the plan to agree with the kernel.
-            unsafe { stream.launch(kernel, grid, launch.workgroup_size, &mut words) }
+            unsafe { stream.launch(kernel, grid, self.workgroup_size, pointers) }
         });
-        issued.map_err(|error| error.context(format_args!("cannot launch {:?}", launch.kernel)))
+        issued.map_err(|error| error.context(format_args!("cannot launch {:?}", self.kernel)))
     }
 }

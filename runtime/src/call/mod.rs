@@ -1,6 +1,6 @@
 //! A plan evaluated for the types of one call's arguments, and the issuing of its launches.
 //!
-//! Only [`Kernels`] touches a device. Whatever can be refused is refused before that, by [`Call::new`].
+//! Only `issue` touches a device. Whatever can be refused is refused before that, by [`Call::new`].
 
 mod arena;
 mod issue;
@@ -11,7 +11,7 @@ mod steps;
 use crate::format::{Buffer, Plan};
 use crate::{Error, Result, TensorType};
 pub(crate) use arena::Arena;
-pub(crate) use issue::Kernels;
+pub(crate) use issue::{Kernels, Words};
 pub(crate) use launch::Launch;
 pub(crate) use sizes::Sizes;
 
@@ -27,23 +27,23 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub fn new(plan: &Plan, constants: &[Vec<u8>], arguments: &[TensorType]) -> Result<Self> {
+    pub fn new(plan: &Plan, constant_bytes: &[usize], arguments: &[TensorType]) -> Result<Self> {
         let mut sizes = Sizes::bind(plan, arguments)?;
         let results = sizes.result_types()?;
         let (launches, intermediate_bytes) = steps::follow(plan, &mut sizes, &results)?;
         let arena = Arena::pack(&intermediate_bytes, &arena::lifetimes(plan, &launches))
             .ok_or_else(|| sizes.refusal("its intermediates are too large to address"))?;
         let call = Self { arguments: arguments.to_vec(), results, launches, intermediate_bytes, arena };
-        call.check_reads(plan, constants)?;
+        call.check_reads(plan, constant_bytes)?;
         Ok(call)
     }
 
     /// What the runtime reads itself, a copied result or a scalar, must not reach past its buffer's end.
-    fn check_reads(&self, plan: &Plan, constants: &[Vec<u8>]) -> Result<()> {
+    fn check_reads(&self, plan: &Plan, constant_bytes: &[usize]) -> Result<()> {
         let bytes_of = |buffer| match buffer {
             Buffer::Argument(index) => self.arguments[index].bytes(),
             Buffer::Result(index) => self.results[index].bytes(),
-            Buffer::Constant(index) => Ok(constants[index].len()),
+            Buffer::Constant(index) => Ok(constant_bytes[index]),
             Buffer::Intermediate(index) => Ok(self.intermediate_bytes[index]),
         };
         for (index, (output, ty)) in plan.results.iter().zip(&self.results).enumerate() {

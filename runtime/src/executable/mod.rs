@@ -1,38 +1,45 @@
-//! A module loaded on a device.
+//! A program with a pool of contexts, and the memory that their calls need.
 //!
-//! Code and constants are uploaded once. Memory for arguments, results and intermediates is kept between
-//! calls and only grows, so repeating a call allocates nothing. Calls share that memory, and take turns.
+//! That memory is kept between calls and only grows, so repeating a call allocates nothing.
 
-mod foreign;
 mod options;
-mod program;
-mod session;
+mod pool;
 mod timeline;
-mod workspace;
+mod worker;
 
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, TryLockError};
 use std::time::Duration;
 
-use crate::choice::settings_note;
-use crate::tensor::types_of;
-use crate::{Device, Error, ErrorKind, Module, Result, Tensor, TensorType};
-pub use foreign::DeviceTensor;
+use crate::choice::explain;
+use crate::{Device, DeviceTensor, ErrorKind, Module, Program, Result, Tensor};
 pub use options::{Asserts, LoadOptions, Memory};
-use program::Program;
-pub use session::LaunchReport;
-use session::{Session, Timing};
-use workspace::Workspace;
+pub use worker::LaunchReport;
+use worker::{Timing, Worker};
 
 /// A module that is ready to be called on one device. [`Device::load`] makes one.
 ///
-/// It keeps its device memory between calls, so calls from several threads take turns. Load the module
-/// twice to overlap them.
+/// It keeps its device memory between calls. Calls on the host's tensors from several threads overlap, each with
+/// memory of its own, while the device has room. Calls on the device's tensors run in the order in which they are
+/// made, whatever their streams: to overlap those, give each stream a [`Context`](crate::Context).
 pub struct Executable {
-    // Dropped first, since it waits for the work that still uses the program.
-    workspace: Mutex<Workspace>,
+    /// It takes every call on the device's tensors, and any other that finds it free.
+    first: Mutex<Worker>,
+    /// The idle ones of those that were made while the first was busy.
+    spares: Mutex<Vec<Worker>>,
+    /// Every call shares it, but for one that has run out of memory and tries again alone.
+    room: RwLock<()>,
+    options: LoadOptions,
     program: Program,
+    module: Module,
+}
+
+/// Which workers may take a call.
+#[derive(Clone, Copy)]
+enum Taker {
+    First,
+    Any,
 }
 
 impl Device {
@@ -43,27 +50,29 @@ impl Device {
 
     /// As [`load`](Self::load), with options.
     pub fn load_with(&self, module: &Module, options: LoadOptions) -> Result<Executable> {
-        Executable::load(self, module, options)
+        let program = self.load_program(module)?;
+        let first = self.gpu.enter().and_then(|_current| Worker::new(&program, options));
+        let first =
+            first.map_err(|error| explain(error, format_args!("cannot load the module on {self}")))?;
+        let (spares, room) = Default::default();
+        Ok(Executable { first: Mutex::new(first), spares, room, options, program, module: module.clone() })
     }
 }
 
 impl Executable {
-    fn load(device: &Device, module: &Module, options: LoadOptions) -> Result<Self> {
-        let _current = device.context.enter()?;
-        let loaded = Program::load(device, module).and_then(|program| {
-            Ok(Self { workspace: Mutex::new(Workspace::new(&program, options)?), program })
-        });
-        loaded.map_err(|error| explain(error, format_args!("cannot load the module on {device}")))
-    }
-
     /// The device that it is on.
     pub fn device(&self) -> &Device {
-        &self.program.device
+        self.program.device()
     }
 
     /// The module that it was loaded from.
     pub fn module(&self) -> &Module {
-        &self.program.module
+        &self.module
+    }
+
+    /// Its code and weights on the device, for contexts to share.
+    pub fn program(&self) -> &Program {
+        &self.program
     }
 
     /// Calls a function on tensors in the host's memory, and waits for its results.
@@ -96,7 +105,7 @@ impl Executable {
     /// function has asserts to report or needs more room for intermediates than any call before.
     ///
     /// The stream may be destroyed once it has been synchronised. One that is being captured into a graph is
-    /// refused, and its capture is left unharmed.
+    /// refused, and its capture is left unharmed. A call on a [`Context`](crate::Context) can be captured.
     ///
     /// # Safety
     /// `stream` must be a `hipStream_t` of this device, or null for the default stream. Each address must
@@ -108,32 +117,54 @@ impl Executable {
         results: &[DeviceTensor],
         stream: *mut c_void,
     ) -> Result<()> {
-        let types = |tensors: &[DeviceTensor]| tensors.iter().map(|it| it.ty.clone()).collect::<Vec<_>>();
-        self.module().function(Some(function))?.check_call(&types(arguments), &types(results))?;
-        self.session(function, &types(arguments), |session| {
-            let [arguments, results] = foreign::addresses(arguments, results)?;
-            // SAFETY: the caller vouches for the stream and the memory, whose types are the call's.
-            unsafe { session.run_on_device(arguments, results, self.device().context.borrow_stream(stream)) }
+        // SAFETY: the caller vouches for the stream and the memory.
+        self.run(function, Taker::First, |worker| unsafe {
+            worker.call_on_device(function, arguments, results, stream)
         })
     }
 
-    fn call_from_host(&self, function: &str, arguments: &[Tensor], timing: Timing) -> Result<Vec<Tensor>> {
-        self.session(function, &types_of(arguments), |session| session.run_from_host(arguments, timing))
+    fn call_from_host(
+        &self,
+        function: &str,
+        arguments: &[Tensor],
+        mut timing: Timing,
+    ) -> Result<Vec<Tensor>> {
+        self.run(function, Taker::Any, |worker| worker.call(function, arguments, &mut timing))
     }
 
-    /// Checks a call, waits for its turn, and hands it to `run` with the device current.
-    fn session<T>(
+    /// Hands a call to a worker, with the device current.
+    fn run<T>(
         &self,
-        name: &str,
-        types: &[TensorType],
-        run: impl FnOnce(Session) -> Result<T>,
+        function: &str,
+        taker: Taker,
+        mut call: impl FnMut(&mut Worker) -> Result<T>,
     ) -> Result<T> {
-        let function = self.module().function(Some(name))?.index;
-        // A panic in a caller's callback leaves the workspace consistent.
-        let mut workspace = self.workspace.lock().unwrap_or_else(PoisonError::into_inner);
-        let _current = self.device().context.enter()?;
-        run(Session::begin(&self.program, &mut workspace, function, types)?)
-            .map_err(|error| explain(error, format_args!("{name:?} failed on {}", self.device())))
+        let outcome =
+            self.device().gpu.enter().and_then(|_current| match self.run_among_others(taker, &mut call) {
+                Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                    let _alone = self.room.write().unwrap_or_else(PoisonError::into_inner);
+                    lock(&self.spares).clear();
+                    call(&mut lock(&self.first))
+                }
+                outcome => outcome,
+            });
+        outcome.map_err(|error| explain(error, format_args!("{function:?} failed on {}", self.device())))
+    }
+
+    fn run_among_others<T>(&self, taker: Taker, call: impl FnOnce(&mut Worker) -> Result<T>) -> Result<T> {
+        let _shared = self.room.read().unwrap_or_else(PoisonError::into_inner);
+        match (self.first.try_lock(), taker) {
+            (Ok(mut first), _) => call(&mut first),
+            (Err(TryLockError::Poisoned(first)), _) => call(&mut first.into_inner()),
+            (Err(TryLockError::WouldBlock), Taker::First) => call(&mut lock(&self.first)),
+            (Err(TryLockError::WouldBlock), Taker::Any) => {
+                let idle = lock(&self.spares).pop();
+                let mut spare = idle.map_or_else(|| Worker::new(&self.program, self.options), Ok)?;
+                let outcome = call(&mut spare);
+                lock(&self.spares).push(spare);
+                outcome
+            }
+        }
     }
 }
 
@@ -143,11 +174,7 @@ impl fmt::Debug for Executable {
     }
 }
 
-/// HIP's errors say little, and a GPU that is made to claim another chip is a common cause of them.
-fn explain(error: Error, doing: fmt::Arguments) -> Error {
-    if error.kind() != ErrorKind::Hip {
-        return error;
-    }
-    let note = settings_note().map(|note| format!("\n{note}")).unwrap_or_default();
-    Error::new(ErrorKind::Hip, format!("{doing}: {error}{note}"))
+/// A panic in a caller's callback leaves a worker consistent.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

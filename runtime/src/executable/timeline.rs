@@ -1,13 +1,13 @@
-//! Keeps an executable's calls in order, whichever streams they are on.
+//! Keeps a worker's calls in order, whichever streams they are on.
 //!
 //! A call on a caller's stream may still be running after it has returned, and the caller may later destroy
 //! that stream or capture it. HIP looks at an event's stream whenever the event is waited for. So the
-//! executable's own stream is made to wait before the call returns, and stands for that work from then on.
+//! worker's own stream is made to wait before the call returns, and stands for that work from then on.
 
 use std::cell::Cell;
 
 use crate::Result;
-use crate::hip::{Context, Event, OwnStream, Stream, StreamId};
+use crate::hip::{Event, Gpu, OwnStream, Stream, StreamId};
 
 /// Its device must be current while it is used.
 pub(super) struct Timeline {
@@ -19,8 +19,8 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(context: &Context) -> Result<Self> {
-        Ok(Self { own: context.create_stream()?, baton: context.create_event()?, last: Cell::new(None) })
+    pub fn new(gpu: &Gpu) -> Result<Self> {
+        Ok(Self { own: gpu.create_stream()?, baton: gpu.create_event()?, last: Cell::new(None) })
     }
 
     /// The stream that follows every call. Synchronising it waits for them all.
@@ -40,7 +40,8 @@ impl Timeline {
         }
         self.last.set(stream.id());
         // Even after a failure, the launches before it may still be using the memory.
-        queue().and(self.hand_over(stream, own))
+        let queued = queue();
+        queued.and(self.hand_over(stream, own).inspect_err(|_| _ = stream.synchronize()))
     }
 
     fn hand_over(&self, from: Stream, to: Stream) -> Result<()> {

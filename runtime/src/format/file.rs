@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::container::{self, Entry, Reader};
-use super::{Bundle, Target, upgrade};
+use super::{Bundle, SharedBytes, Target, upgrade};
 
 /// The version of the format that this runtime writes, and the newest that it reads.
 pub const VERSION: u32 = 2;
@@ -44,13 +44,13 @@ struct Manifest<'a> {
 impl Bundle {
     /// The contents of a `.vmfb` file. It does not [validate](Self::validate).
     pub fn to_bytes(&self) -> Vec<u8> {
-        let constant_bytes = self.constants.iter().map(Vec::len).collect();
+        let constant_bytes = self.constants.iter().map(SharedBytes::len).collect();
         let manifest =
             serde_json::to_vec(&Manifest { constant_bytes, targets: Cow::Borrowed(&self.targets) })
                 .expect("a manifest is plain data");
         let (version, length) = (VERSION.to_le_bytes(), (manifest.len() as u64).to_le_bytes());
         let mut host = vec![HOST_MAGIC, &version, &[0; 4], &length, &manifest];
-        host.extend(self.constants.iter().map(Vec::as_slice));
+        host.extend(self.constants.iter().map(SharedBytes::as_ref));
 
         let mut entries = vec![(HOST_ID.to_owned(), host)];
         entries.extend(self.targets.iter().map(|target| (device_id(target), vec![&target.code[..]])));
@@ -59,8 +59,13 @@ impl Bundle {
         file
     }
 
-    /// Reads and validates a `.vmfb` file.
+    /// Reads and validates a copy of a `.vmfb` file.
     pub fn from_bytes(file: &[u8]) -> Result<Self, FormatError> {
+        Self::read(&SharedBytes::copy_from_slice(file))
+    }
+
+    /// Reads and validates a `.vmfb` file, and leaves the constants where they lie in it.
+    pub fn read(file: &SharedBytes) -> Result<Self, FormatError> {
         let entries = entries(file)?;
         let range = host_entry(file, &entries)?.range.clone();
         let mut host = Reader(&file[range.start + HOST_MAGIC.len()..range.end]);
@@ -75,7 +80,7 @@ impl Bundle {
         let length = host.length()?;
         let manifest: Manifest = upgrade::read(version, host.bytes(length)?)
             .map_err(|error| FormatError::Invalid(error.to_string()))?;
-        let constants = manifest.constant_bytes.iter().map(|&bytes| Ok(host.bytes(bytes)?.to_vec()));
+        let constants = manifest.constant_bytes.iter().map(|&bytes| Ok(file.slice_ref(host.bytes(bytes)?)));
         let mut bundle =
             Self { constants: constants.collect::<Result<_, _>>()?, targets: manifest.targets.into_owned() };
         for target in &mut bundle.targets {

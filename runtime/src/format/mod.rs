@@ -13,6 +13,7 @@ mod validate;
 use serde::{Deserialize, Serialize};
 
 pub use crate::{ElementType, Label, Sign};
+pub use bytes::Bytes as SharedBytes;
 pub use expr::{EvalError, Expr, Operator};
 pub use file::{FormatError, VERSION, seal};
 pub use plan::{
@@ -24,7 +25,7 @@ pub use plan::{
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bundle {
     /// The bytes of each [`Buffer::Constant`] and each [`Launch::object`], shared by all targets and functions.
-    pub constants: Vec<Vec<u8>>,
+    pub constants: Vec<SharedBytes>,
     /// Every target has the same functions, in the same order.
     pub targets: Vec<Target>,
 }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::{
-    Batch, Buffer, Bundle, Expr, FormatError, KernelArgument, Launch, Loop, Plan, Size, Step, Target,
-    TensorType,
+    Batch, Buffer, Bundle, Expr, FormatError, KernelArgument, Launch, Loop, Plan, SharedBytes, Size, Step,
+    Target, TensorType,
 };
 
 /// No AMD GPU runs a larger workgroup.
@@ -48,11 +48,12 @@ fn names(target: &Target) -> impl Iterator<Item = &String> {
 }
 
 /// HIP takes no length with a code object, and reads as far as the ELF's section table says.
-fn check_code(target: &Target, constants: &[Vec<u8>]) -> Check {
-    let is_whole = |code: &Vec<u8>| elf_length(code).is_some_and(|length| length <= code.len() as u64);
+fn check_code(target: &Target, constants: &[SharedBytes]) -> Check {
+    let is_whole = |code: &[u8]| elf_length(code).is_some_and(|length| length <= code.len() as u64);
     let mut launches = target.plans.iter().flat_map(Plan::launches);
-    let usable =
-        launches.all(|it| it.object.map_or(Some(&target.code), |n| constants.get(n)).is_some_and(is_whole));
+    let usable = launches.all(|it| {
+        it.object.map_or(Some(&target.code[..]), |n| Some(constants.get(n)?)).is_some_and(is_whole)
+    });
     require(usable, || format!("the code for {:?} is not a whole ELF file", target.chip))
 }
 

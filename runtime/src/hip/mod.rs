@@ -1,6 +1,6 @@
 //! HIP, loaded when the program runs. Every call into it is made from this folder.
 
-mod context;
+mod gpu;
 mod library;
 mod machine;
 mod places;
@@ -14,7 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::{Device, Error, ErrorKind, Result};
-pub(crate) use context::{Address, Allocation, Code, Context, Kernel};
+pub(crate) use gpu::{Address, Allocation, Code, Gpu, Kernel};
 pub use library::HIP_ADVICE;
 use library::SharedLibrary;
 use machine::Machine;
@@ -111,7 +111,7 @@ impl Hip {
         }
         let device = |(index, ordinal)| {
             let properties = self.0.properties.read(self, ordinal)?;
-            Ok(Device::new(index, Context::new(self.clone(), ordinal), properties))
+            Ok(Device::new(index, Gpu::new(self.clone(), ordinal), properties))
         };
         ordinals.into_iter().enumerate().map(device).collect()
     }

@@ -4,9 +4,9 @@ use std::ffi::c_void;
 use std::ptr;
 use std::time::Duration;
 
-use super::context::Owned;
+use super::gpu::Owned;
 use super::symbols::{self, Direction, Handle};
-use super::{Address, Context, Hip, Kernel, call};
+use super::{Address, Gpu, Hip, Kernel, call};
 use crate::Result;
 
 /// A stream that the runtime created.
@@ -25,7 +25,7 @@ pub(crate) struct StreamId(usize);
 
 pub(crate) struct Event(Owned);
 
-impl Context {
+impl Gpu {
     /// It is not ordered with the default stream, so it holds up none of the host program's work.
     pub fn create_stream(&self) -> Result<OwnStream> {
         // SAFETY: it writes one handle.
@@ -49,7 +49,7 @@ impl Context {
 
 impl OwnStream {
     pub fn get(&self) -> Stream<'_> {
-        Stream { hip: &self.0.context.hip, handle: self.0.handle }
+        Stream { hip: &self.0.gpu.hip, handle: self.0.handle }
     }
 }
 
@@ -95,7 +95,7 @@ impl Stream<'_> {
     pub unsafe fn upload(self, to: Address, from: &[u8]) -> Result<()> {
         // SAFETY: the slice stays borrowed until the copy has finished.
         unsafe { self.transfer(to as _, from.as_ptr().cast(), from.len(), Direction::HostToDevice)? };
-        self.synchronize()
+        self.finish_transfer()
     }
 
     /// Returns once the bytes have arrived.
@@ -105,7 +105,12 @@ impl Stream<'_> {
     pub unsafe fn download(self, to: &mut [u8], from: Address) -> Result<()> {
         // SAFETY: the slice stays borrowed until the copy has finished.
         unsafe { self.transfer(to.as_mut_ptr().cast(), from as _, to.len(), Direction::DeviceToHost)? };
-        self.synchronize()
+        self.finish_transfer()
+    }
+
+    /// If a wait fails, the copy may not have run. A second keeps it from outliving the host's memory.
+    fn finish_transfer(self) -> Result<()> {
+        self.synchronize().inspect_err(|_| _ = self.synchronize())
     }
 
     /// # Safety
@@ -129,7 +134,7 @@ impl Stream<'_> {
         unsafe { call!(self.hip, hipMemcpyAsync(to, from, bytes, way, self.handle)) }
     }
 
-    /// Queues a kernel. An argument narrower than 64 bits is in the low bytes of its word.
+    /// Queues a kernel, given the address of each of its arguments.
     ///
     /// # Safety
     /// The kernel's code must be loaded, and the arguments be what it expects, until it has run.
@@ -138,11 +143,10 @@ impl Stream<'_> {
         kernel: Kernel,
         [x, y, z]: [u32; 3],
         [width, height, depth]: [u32; 3],
-        arguments: &mut [u64],
+        arguments: &mut [usize],
     ) -> Result<()> {
-        let mut pointers: Vec<*mut c_void> =
-            arguments.iter_mut().map(|word| ptr::from_mut(word).cast()).collect();
-        let (function, parameters, extra) = (kernel.0 as Handle, pointers.as_mut_ptr(), ptr::null_mut());
+        let (function, parameters, extra) =
+            (kernel.0 as Handle, arguments.as_mut_ptr().cast(), ptr::null_mut());
         let (launch, dynamic_lds_bytes) = (self.hip.api().hipModuleLaunchKernel, 0);
         // SAFETY: HIP copies the arguments before it returns, and the caller vouches for the rest.
         let status = self.hip.status(|| unsafe {
@@ -155,7 +159,7 @@ impl Stream<'_> {
 impl Event {
     fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is live.
-        unsafe { call!(self.0.context.hip, hipEventSynchronize(self.0.handle)) }
+        unsafe { call!(self.0.gpu.hip, hipEventSynchronize(self.0.handle)) }
     }
 
     /// Waits for this event, and gives the device's time since `start`.
@@ -163,7 +167,7 @@ impl Event {
         self.synchronize()?;
         let mut ms = 0.0;
         // SAFETY: both are live, and the call writes one float.
-        unsafe { call!(self.0.context.hip, hipEventElapsedTime(&mut ms, start.0.handle, self.0.handle))? };
+        unsafe { call!(self.0.gpu.hip, hipEventElapsedTime(&mut ms, start.0.handle, self.0.handle))? };
         Ok(Duration::try_from_secs_f64(f64::from(ms) / 1e3).unwrap_or_default())
     }
 }

@@ -40,7 +40,7 @@ fn an_intermediate_that_is_returned_outlives_later_ones() {
 #[test]
 fn a_repeated_or_smaller_call_allocates_nothing_and_uploads_no_constant() {
     let (machine, executable) = load_with(everything(), LoadOptions::default().asserts(Asserts::Ignore));
-    assert_eq!(machine.gpu(0).uploaded_bytes, 8, "only the constant that is used");
+    assert_eq!(machine.gpu(0).uploaded_bytes, 8 + 4, "only the constant that is used, and the status word");
     executable.call("main", &sample(100).0).unwrap();
     let allocations = machine.gpu(0).allocations;
     for batch in [100, 3, 100] {

@@ -15,12 +15,15 @@ pub struct Gpu {
     chip: &'static str,
     units: u32,
     pub free_bytes: usize,
+    /// The most that its allocations may add up to. `free_bytes` limits only each by itself.
+    pub capacity: Option<usize>,
     pub refuses_code: bool,
     pub live: HashMap<usize, Vec<u128>>,
     pub allocations: usize,
     pub uploaded_bytes: usize,
     /// The first workgroup, the number of workgroups and the stream of each launch.
     pub launches: Vec<(u32, u32, usize)>,
+    pub forgets_launches: bool,
 }
 
 const OUT_OF_MEMORY: c_int = 2;
@@ -126,7 +129,8 @@ extern "C" fn memory_info(free: &mut usize, _total: &mut usize) -> c_int {
 
 extern "C" fn allocate(out: &mut usize, bytes: usize) -> c_int {
     let mut gpu = gpu(CURRENT.get());
-    if bytes > gpu.free_bytes {
+    let used: usize = gpu.live.values().map(|memory| size_of_val(&memory[..])).sum();
+    if bytes > gpu.free_bytes || gpu.capacity.is_some_and(|capacity| used + bytes > capacity) {
         return OUT_OF_MEMORY;
     }
     let mut memory = vec![u128::MAX; bytes.div_ceil(16)];
@@ -181,6 +185,9 @@ unsafe extern "C" fn launch(
         let own_arguments = [4, 3, 0][kernel];
         word(own_arguments) as u32
     };
-    gpu(CURRENT.get()).launches.push((first, workgroups, stream));
+    let mut gpu = gpu(CURRENT.get());
+    if !gpu.forgets_launches {
+        gpu.launches.push((first, workgroups, stream));
+    }
     0
 }

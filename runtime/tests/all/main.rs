@@ -4,8 +4,10 @@ mod bundles;
 mod calls;
 mod devices;
 mod fake_hip;
+mod heap;
 mod plans;
 mod real_hip;
+mod serving;
 
 use rcc_runtime::{ErrorKind, Result};
 

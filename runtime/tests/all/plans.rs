@@ -82,7 +82,7 @@ pub fn bundle(plan: Plan, targets: &[(&str, u32)]) -> Bundle {
         plans: vec![plan.clone()],
     };
     Bundle {
-        constants: vec![vec![5, 0, 0, 0, 6, 0, 0, 0], vec![0; 100]],
+        constants: vec![vec![5, 0, 0, 0, 6, 0, 0, 0].into(), vec![0; 100].into()],
         targets: targets.iter().map(target).collect(),
     }
 }

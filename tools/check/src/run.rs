@@ -78,7 +78,7 @@ impl<'a> Compiled<'a> {
     /// `name` is what diagnostics call the source.
     pub fn new(name: &str, source: &'a [u8], options: &'a Options) -> Result<Self, Error> {
         let mut compilation = rcc_compiler::compile(name, source, options)?;
-        let module = Module::from_bytes(&std::mem::take(&mut compilation.output))?;
+        let module = Module::from_owned_bytes(std::mem::take(&mut compilation.output))?;
         Ok(Self { source, options, compilation, module })
     }
 

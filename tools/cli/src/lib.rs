@@ -8,3 +8,4 @@ pub mod output;
 pub mod progress;
 mod signals;
 pub mod tensor;
+pub mod timing;

@@ -38,7 +38,7 @@ fn plan(data: &[u8]) {
     let Ok(plan) = serde_json::from_slice(data) else { return };
     let code = [&b"\x7fELF"[..], &[0; 60]].concat();
     let target = format::Target { code, plans: vec![plan], ..Default::default() };
-    let bundle = Bundle { constants: vec![vec![0; 64]; 4], targets: vec![target] };
+    let bundle = Bundle { constants: vec![vec![0; 64].into(); 4], targets: vec![target] };
     let Ok(module) = Module::from_bytes(&bundle.to_bytes()) else { return };
     let function = module.function(None).expect("it has one plan");
     for dynamic in [0, 1, 7, 1 << 31, usize::MAX] {

@@ -10,16 +10,18 @@ from ._native import VERSION as __version__  # noqa: N811
 from ._native import Diagnostic
 from .compiler import compile
 from .errors import CompileError, CompileWarning, Error, FrontEndError, RunError
-from .runtime import Executable, Module
+from .runtime import Context, Executable, Module, Program
 
 __all__ = [
     "CompileError",
     "CompileWarning",
+    "Context",
     "Diagnostic",
     "Error",
     "Executable",
     "FrontEndError",
     "Module",
+    "Program",
     "RunError",
     "__version__",
     "compile",

@@ -54,7 +54,10 @@ def compile(
     if entry and (module := bundles.read(entry)):
         return module
 
-    bundle, diagnostics = _native.compile(name, linalg, _drain(blobs), targets, device_libs, _OWN_DEVICE_LIBS)
+    # The compiler takes the source out of the list, so that its weights can be freed.
+    held = [linalg]
+    del linalg
+    bundle, diagnostics = _native.compile(name, held, _drain(blobs), targets, device_libs, _OWN_DEVICE_LIBS)
     while diagnostics and (isinstance(source, Generated) or _is_onnx(source)):
         logging.getLogger("rcc").info("%s", diagnostics.pop(0))
     for diagnostic in diagnostics:

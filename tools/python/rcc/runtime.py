@@ -42,8 +42,19 @@ class Module:
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Module:
-        """Reads a .vmfb file."""
+        """Reads a .vmfb file, once. Nothing that happens to the file afterwards affects the module."""
         return cls(Path(path).read_bytes())
+
+    @classmethod
+    def map_file(cls, path: str | os.PathLike[str]) -> Module:
+        """Maps a .vmfb file, so that processes share its weights.
+
+        Nothing may write to the file while the module lives, as `cp` would. It may be deleted, or have
+        another renamed over it, as `save` does.
+        """
+        module = cls.__new__(cls)
+        module._native = _native.Module.map_file(path)
+        return module
 
     def __bytes__(self) -> bytes:
         return self._native.to_bytes()
@@ -79,6 +90,10 @@ class Module:
     def load(self, device: str | None = None) -> Executable:
         """Puts it on "hip" (the best GPU), "hip://N", "all" (splitting the batch) or "emu://CHIP"."""
         return Executable(self, device or default_device())
+
+    def load_program(self, device: str | None = None) -> Program:
+        """Puts only its code and weights on one device, for contexts to share."""
+        return Program(self, device or default_device())
 
 
 class Executable:
@@ -121,10 +136,74 @@ class Executable:
 
         Nothing is copied. The tensors must live until the stream has done the work.
         """
-        inputs, outputs = (
-            [it.__dlpack__(stream=stream) for it in tensors] for tensors in (arguments, results)
-        )
-        self._native.call_on_device(function, inputs, outputs, stream)
+        self._native.call_on_device(function, _on(stream, arguments), _on(stream, results), stream)
+
+
+class Program:
+    """One copy of a module's code and weights on one GPU. It keeps no weights in the host's memory."""
+
+    def __init__(self, module: Module, device: str) -> None:
+        self._native = _native.Program(module._native, device)
+
+    @property
+    def device(self) -> str:
+        """A description of the device that it is on."""
+        return self._native.device()
+
+    def result_types(
+        self, *arguments: tuple[str, Sequence[int]], function: str | None = None
+    ) -> list[tuple[str, list[int]]]:
+        """As `Module.result_types`."""
+        return self._native.result_types(function, arguments)
+
+    def arena_bytes(self, *arguments: tuple[str, Sequence[int]], function: str | None = None) -> int:
+        """The arena that a call needs for arguments of these types. A smaller call can need more."""
+        return self._native.arena_bytes(function, arguments)
+
+    def context(self, arena_bytes: int = 0) -> Context:
+        """A new context, with an arena of this size. It needs none if you will use `set_arena`."""
+        return Context(self, arena_bytes)
+
+
+class Context:
+    """Calls a program, from one thread and on one stream at a time.
+
+    A call allocates no device memory and waits for nothing, so it can be captured in a HIP graph. The graph
+    then needs the context, its arena and the tensors to live.
+    """
+
+    def __init__(self, program: Program, arena_bytes: int) -> None:
+        self.program = program
+        self._native = _native.Context(program._native, arena_bytes)
+        self._arena: object = None
+
+    def set_arena(self, arena: Any, *, stream: int = 0) -> None:
+        """Makes later calls use a contiguous DLPack tensor as their arena, or with None its own again.
+
+        `stream` is the one that they will be on. The tensor is kept until another is set.
+        """
+        capsule = None if arena is None else arena.__dlpack__(stream=stream)
+        self._native.set_arena(capsule)
+        self._arena = arena, capsule
+
+    def call(
+        self,
+        arguments: Sequence[Any],
+        results: Sequence[Any],
+        *,
+        stream: int = 0,
+        function: str | None = None,
+    ) -> None:
+        """Queues a call, as `Executable.call_on_device` does. `wait` reports the asserts that fail."""
+        self._native.call(function, _on(stream, arguments), _on(stream, results), stream)
+
+    def wait(self, stream: int = 0) -> None:
+        """Waits for the stream. Raises a RunError if an assert has failed since it last raised one."""
+        self._native.wait(stream)
+
+
+def _on(stream: int, tensors: Sequence[Any]) -> list[object]:
+    return [tensor.__dlpack__(stream=stream) for tensor in tensors]
 
 
 def _in_order(

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::PyIterator;
+use pyo3::types::{PyIterator, PyList};
 use rcc_compiler::{Options, Target};
 use rcc_devices::DeviceSpec;
 use rcc_runtime::Hip;
@@ -88,12 +88,12 @@ fn chips_of(spec: &DeviceSpec) -> PyResult<Vec<String>> {
 }
 
 /// The bundle, and any warnings and remarks. `blobs` gives the name and bytes of each `dense_resource` whose
-/// data is not in the source.
+/// data is not in the source. The source is taken out of `held`, so that it can be freed once it is parsed.
 #[pyfunction]
 pub fn compile(
     py: Python,
     name: &str,
-    source: &[u8],
+    held: Bound<PyList>,
     blobs: Bound<PyIterator>,
     targets: Vec<String>,
     device_libs: Option<PathBuf>,
@@ -106,8 +106,13 @@ pub fn compile(
     }
     options.device_libs = device_libs;
     options.fallback_device_libs = Some(fallback_device_libs);
+    let given: PyBackedBytes = held.call_method0("pop")?.extract()?;
+    let copy = given.to_vec();
+    // Bytecode has no lines to quote.
+    let quoted = (!rcc_compiler::source_text(&given).is_empty()).then_some(given);
+    let source = quoted.as_deref().unwrap_or_default();
     let compiled = py
-        .detach(|| rcc_compiler::compile(name, source, &options))
+        .detach(|| rcc_compiler::compile_observed(name, copy, &options, &()))
         .map_err(|error| compile_error(error, name, source))?;
     Ok((
         compiled.output,

@@ -4,6 +4,7 @@
 //! rcc/_native.pyi has the signatures.
 
 mod compiler;
+mod context;
 mod dlpack;
 mod error;
 mod files;
@@ -13,6 +14,8 @@ mod runtime;
 mod _native {
     #[pymodule_export]
     use crate::compiler::{Diagnostic, compile, find_device_library, resolve_targets};
+    #[pymodule_export]
+    use crate::context::{Context, Program};
     #[pymodule_export]
     use crate::files::write_file;
     #[pymodule_export]

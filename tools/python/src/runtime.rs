@@ -1,16 +1,20 @@
 //! Modules, and calling them.
 
+use std::path::PathBuf;
+
 use pyo3::exceptions::{PyRuntimeWarning, PyValueError};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyByteArray;
 use rcc_devices::{DeviceSpec, Opened};
 use rcc_runtime::{DeviceTensor, ElementType, Error, Function, Label, TensorType, call_split};
 
 use crate::dlpack::Borrowed;
 use crate::error::run_error;
+use crate::files::os_error;
 
 /// An element type's name, and a shape.
-type Type = (String, Vec<usize>);
+pub type Type = (String, Vec<usize>);
 
 pub fn parse_device(device: &str) -> PyResult<DeviceSpec> {
     device.parse().map_err(|reason| PyValueError::new_err(format!("invalid device {device:?}: {reason}")))
@@ -22,24 +26,36 @@ fn to_python<'a>(function: Function, types: impl IntoIterator<Item = &'a TensorT
     labelled.map(|(ty, label)| (label.sign.spell(ty.element), ty.shape.clone())).collect()
 }
 
+pub fn result_types(function: Function, arguments: Vec<Type>) -> PyResult<Vec<Type>> {
+    let arguments: Vec<_> = arguments.into_iter().map(from_python).collect::<PyResult<_>>()?;
+    Ok(to_python(function, &function.result_types(&arguments).map_err(run_error)?))
+}
+
 fn names(labels: Vec<&Label>) -> Vec<Option<&str>> {
     labels.into_iter().map(|label| label.name.as_deref()).collect()
 }
 
-fn from_python((element, shape): Type) -> PyResult<TensorType> {
+pub fn from_python((element, shape): Type) -> PyResult<TensorType> {
     let element = ElementType::from_name(&element)
         .ok_or_else(|| PyValueError::new_err(format!("{element:?} is not a type")))?;
     Ok(TensorType { element, shape })
 }
 
 #[pyclass(frozen, module = "rcc._native")]
-pub struct Module(rcc_runtime::Module);
+pub struct Module(pub rcc_runtime::Module);
 
 #[pymethods]
 impl Module {
     #[new]
-    fn new(py: Python, bundle: &[u8]) -> PyResult<Self> {
-        py.detach(|| rcc_runtime::Module::from_bytes(bundle)).map(Self).map_err(run_error)
+    fn new(py: Python, bundle: PyBackedBytes) -> PyResult<Self> {
+        py.detach(|| rcc_runtime::Module::from_owned_bytes(bundle)).map(Self).map_err(run_error)
+    }
+
+    #[staticmethod]
+    fn map_file(py: Python, path: PathBuf) -> PyResult<Self> {
+        std::fs::File::open(&path).map_err(|error| os_error(error, path.clone()))?;
+        // SAFETY: the caller vouches that the file does not change.
+        py.detach(|| unsafe { rcc_runtime::Module::map_file(path) }).map(Self).map_err(run_error)
     }
 
     fn to_bytes(&self) -> Vec<u8> {
@@ -64,9 +80,7 @@ impl Module {
     }
 
     fn result_types(&self, function: Option<&str>, arguments: Vec<Type>) -> PyResult<Vec<Type>> {
-        let arguments: Vec<_> = arguments.into_iter().map(from_python).collect::<PyResult<_>>()?;
-        let function = self.0.function(function).map_err(run_error)?;
-        Ok(to_python(function, &function.result_types(&arguments).map_err(run_error)?))
+        result_types(self.0.function(function).map_err(run_error)?, arguments)
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::{Parser, Subcommand};
 use rcc_check::data::Distribution;
 use rcc_check::miopen::Flags;
@@ -19,6 +19,7 @@ Examples:
   rcc-check conv -n 8 -c 64 -H 32 -W 32 -k 64 -F 1     Check a problem from MIOpen's log
   rcc-check convfp16 -n 1024 -c 256 -k 256 --sample=4  Check four tiles of a large one
   rcc-check convbfp16 -F 2 --print-mlir                Print a problem as MLIR
+  rcc-check --report=card.md                           Check and time this machine's GPU
 
 The exit status is 0 only if every result matches.";
 
@@ -61,6 +62,10 @@ pub struct Args {
     /// The seed of the random data
     #[arg(long, global = true, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+
+    /// Check and time kernels of each kind, and write a report on the GPU to send to rcc's authors
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["words", "inputs", "reference", "print_mlir"])]
+    pub report: Option<PathBuf>,
 
     /// Print MIOpenDriver's problem as MLIR, and stop
     #[arg(long, global = true, alias = "emit-mlir")]
@@ -110,11 +115,17 @@ struct Quoted {
 
 pub enum Subject<'a> {
     File(&'a Path),
+    /// The built-in kernels, with the file for the report on them.
+    Report(&'a Path),
     Miopen(Box<Flags>, ElementType),
 }
 
 impl Args {
     pub fn subject(&self) -> Result<Subject<'_>> {
+        if let Some(path) = &self.report {
+            ensure!(self.command.is_none(), "--report has problems of its own, and takes no other");
+            return Ok(Subject::Report(path));
+        }
         let is_line = |word: &Path| !word.exists() && word.to_string_lossy().contains(" -");
         let command = match (&self.command, &self.words[..]) {
             (Some(command), _) => command.clone(),

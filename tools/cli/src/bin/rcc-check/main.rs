@@ -4,6 +4,7 @@
 //! remaining checks, but it fails the run.
 
 mod args;
+mod report;
 mod session;
 
 use std::ffi::OsStr;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
     rcc_cli::command::main(|args: Args| {
         let passed = match args.subject()? {
             Subject::File(path) => check_file(&args, path)?,
+            Subject::Report(path) => report::write(&args, path)?,
             Subject::Miopen(flags, element) => check_miopen(&args, &flags, element)?,
         };
         Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })

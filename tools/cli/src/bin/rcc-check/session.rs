@@ -9,7 +9,7 @@ use rcc_check::compare::Comparison;
 use rcc_check::reference;
 use rcc_check::run::{Call, Compiled, Error, Run};
 use rcc_cli::command::report;
-use rcc_cli::compile::{Source, targets_for};
+use rcc_cli::compile::{Source, print_diagnostics, targets_for};
 use rcc_cli::progress::Progress;
 use rcc_compiler::Options;
 use rcc_devices::{DeviceSpec, Opened};
@@ -19,7 +19,7 @@ use crate::args::Args;
 
 pub struct Session<'a> {
     args: &'a Args,
-    options: Options,
+    pub options: Options,
     notice: Once,
 }
 
@@ -51,11 +51,11 @@ impl<'a> Session<'a> {
         drop(progress);
         match outcome {
             Ok(compiled) => {
-                source.report(&compiled.compilation.diagnostics);
+                print_diagnostics(source, &compiled.compilation.diagnostics);
                 Ok(Some(compiled))
             }
             Err(Error::Compile(error)) => {
-                source.report(&[error]);
+                print_diagnostics(source, &[error]);
                 Ok(None)
             }
             Err(other) => Err(other.into()),
@@ -88,12 +88,18 @@ impl<'a> Session<'a> {
         Ok(passed)
     }
 
-    fn check_on(&self, opened: &Opened, compiled: &Compiled, call: &Call, demand: &Demand) -> Result<bool> {
+    /// Refuses a device whose results cannot be checked, and says once if the emulator was taken unasked.
+    pub fn admit(&self, opened: &Opened) -> Result<()> {
         ensure!(
             !opened.is_sampling(),
             "RCC_EMU_SAMPLE=1 and the device setting `sample` leave results incomplete; use --sample=N instead"
         );
         self.notice.call_once(|| opened.notice.iter().for_each(report));
+        Ok(())
+    }
+
+    fn check_on(&self, opened: &Opened, compiled: &Compiled, call: &Call, demand: &Demand) -> Result<bool> {
+        self.admit(opened)?;
         let types: Vec<String> = call.arguments.iter().map(|argument| argument.ty().to_string()).collect();
         let (title, device) = (demand.title.escape_debug(), &opened.devices[0]);
         writeln!(io::stdout(), "{title}({}) on {device}", types.join(", "))?;
@@ -130,7 +136,8 @@ fn compare(compiled: &Compiled, call: &Call, run: &Run, demand: &Demand) -> Resu
     }
 }
 
-fn describe(compiled: &Compiled, opened: &Opened, run: &Run, demand: &Demand) -> io::Result<()> {
+/// Those of the kernels that ran, as a list.
+pub fn strategies(compiled: &Compiled, opened: &Opened, run: &Run) -> String {
     let kernels = compiled.compilation.kernels.iter().filter(|kernel| run.kernels.contains(&kernel.name));
     let kernels = kernels.filter(|kernel| kernel.target.name() == opened.devices[0].chip());
     let strategies: BTreeSet<String> = kernels
@@ -139,8 +146,12 @@ fn describe(compiled: &Compiled, opened: &Opened, run: &Run, demand: &Demand) ->
             None => kernel.strategy.clone(),
         })
         .collect();
+    Vec::from_iter(strategies).join(", ")
+}
+
+fn describe(compiled: &Compiled, opened: &Opened, run: &Run, demand: &Demand) -> io::Result<()> {
     // There are none if nothing ran, or if the source is a dump that is past its schedules.
-    match Vec::from_iter(strategies).join(", ").as_str() {
+    match strategies(compiled, opened, run).as_str() {
         "" => row("launches", run.kernels.len())?,
         strategies => row("launches", format_args!("{} ({strategies})", run.kernels.len()))?,
     }

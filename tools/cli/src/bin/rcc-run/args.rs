@@ -1,6 +1,7 @@
 //! The command line. Flags are spelled as iree-run-module spells them.
 
 use std::ffi::OsString;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueHint};
@@ -12,6 +13,7 @@ Examples:
   rcc-run --module=net.vmfb --input=@image.npy --output=@logits.npy
   rcc-run --module=add.vmfb --input=\"2xi32=1 2\" --input=2xi32=5 --expected_output=\"2xi32=6 7\"
   rcc-run --module=conv.vmfb --input=8x3x8x8xbf16=@x.bin --device=emu://gfx1100 --profile
+  rcc-run --module=net.vmfb --input=@image.npy --output= --benchmark=1000
   rcc-run --module=conv.vmfb --list_devices";
 
 /// Runs a bundle that rcc compiled, on an AMD GPU or on the emulator.
@@ -62,6 +64,15 @@ pub struct Args {
     /// Write a trace of the launches, for Perfetto
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub trace: Option<PathBuf>,
+
+    /// Call the function this many times, and print the median and 99th percentile [default: 100, or 3 on the emulator]
+    #[arg(long, value_name = "CALLS", num_args = 0..=1, require_equals = true)]
+    #[arg(conflicts_with_all = ["profile", "trace", "fresh_allocations"])]
+    pub benchmark: Option<Option<NonZeroU32>>,
+
+    /// The calls that --benchmark makes first, and does not time [default: 10, or 1 on the emulator]
+    #[arg(long, value_name = "CALLS", requires = "benchmark")]
+    pub warmup: Option<u32>,
 
     /// Give each intermediate tensor its own allocation, so that the emulator sees overruns and stale reads
     #[arg(long = "fresh_allocations", alias = "fresh-allocations")]

@@ -1,6 +1,7 @@
 //! `rcc-run`: calls a function of a bundle.
 
 mod args;
+mod benchmark;
 mod list;
 mod profile;
 mod results;
@@ -39,7 +40,7 @@ fn read_module(path: &Path) -> Result<Module> {
     }
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
-    Module::from_bytes(&bytes).context("cannot load standard input")
+    Module::from_owned_bytes(bytes).context("cannot load standard input")
 }
 
 /// Every flag is checked before a device is opened or a tensor filled.
@@ -64,6 +65,9 @@ fn run(args: &Args, module: &Module) -> Result<()> {
         opened.devices.iter().map(|device| device.load_with(module, options)).collect::<Result<_, _>>()?;
     let inputs: Vec<_> = inputs.into_iter().map(Spec::into_tensor).collect::<Result<_>>()?;
 
+    if args.benchmark.is_some() {
+        return benchmark::run(args, &opened, &executables[0], function.name(), &inputs, delivery);
+    }
     let mut profiler = Profiler::start(args, &opened);
     let results = match split(&executables, function.name(), &inputs)? {
         Some(results) => results,
@@ -95,6 +99,10 @@ fn open_devices(args: &Args, module: &Module) -> Result<Opened> {
     ensure!(
         !args.wants_profile() || args.device != DeviceSpec::All,
         "a profile is of one device; leave out --device=all"
+    );
+    ensure!(
+        args.benchmark.is_none() || args.device != DeviceSpec::All,
+        "a benchmark is of one device; leave out --device=all"
     );
     let opened = rcc_devices::open(&args.device, module)?;
     if let Some(notice) = &opened.notice {

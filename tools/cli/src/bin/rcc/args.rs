@@ -2,10 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use clap::Parser;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use rcc_cli::compile::Flags;
+use rcc_cli::compile::{Flags, stage};
 use rcc_compiler::Stage;
 
 use crate::tune::TuneFlags;
@@ -76,10 +74,4 @@ impl Args {
     pub fn tuning_file(&self) -> Option<&Path> {
         self.flags.tuning.as_deref().or(self.tune.tune.then_some(Path::new(DEFAULT_TUNING_FILE)))
     }
-}
-
-fn stage() -> impl TypedValueParser<Value = Stage> {
-    PossibleValuesParser::new(Stage::ALL.iter().map(|stage| stage.name())).try_map(|name| {
-        Stage::ALL.iter().copied().find(|stage| stage.name() == name).context("no such stage")
-    })
 }

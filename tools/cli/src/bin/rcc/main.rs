@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rcc_cli::command::report;
-use rcc_cli::compile::{Source, targets_for};
+use rcc_cli::compile::{Source, print_diagnostics, targets_for};
 use rcc_cli::output;
 use rcc_cli::progress::Progress;
 use rcc_compiler::{Compilation, Diagnostic, Observer, Options, Stage};
@@ -138,11 +138,11 @@ fn compile(source: &Source, options: &Options, dumps: Option<DumpFolder>) -> Res
     drop(watcher.progress);
     match outcome {
         Ok(compiled) => {
-            source.report(&compiled.diagnostics);
+            print_diagnostics(source, &compiled.diagnostics);
             watcher.failure.into_inner().map_or(Ok(Some(compiled)), Err)
         }
         Err(error) => {
-            source.report(&[error]);
+            print_diagnostics(source, &[error]);
             Ok(None)
         }
     }

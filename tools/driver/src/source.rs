@@ -8,8 +8,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rcc_compiler::{Diagnostic, MAX_SOURCE_BYTES};
 
-use crate::command::report;
-
 /// A file, or standard input.
 pub struct Source {
     /// What diagnostics call it.
@@ -54,16 +52,14 @@ impl Source {
         }
     }
 
-    /// Prints diagnostics. A place in another file, such as the model that was exported, is only named.
-    pub fn report(&self, diagnostics: &[Diagnostic]) {
+    /// Lays diagnostics out for a person. A place in another file, such as the model that was exported, is only named.
+    pub fn render(&self, diagnostics: &[Diagnostic]) -> Vec<String> {
         let is_here =
             |diagnostic: &Diagnostic| *diagnostic.place.file == self.name && diagnostic.place.line > 0;
         let needs_text = diagnostics.iter().any(is_here);
         let bytes = if needs_text { self.bytes().unwrap_or_default() } else { Cow::default() };
         let text = rcc_compiler::source_text(&bytes);
-        for diagnostic in diagnostics {
-            report(diagnostic.render(if is_here(diagnostic) { &text } else { "" }));
-        }
+        diagnostics.iter().map(|it| it.render(if is_here(it) { &text } else { "" })).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! What `rcc` and `rcc-check` share: the compiler's flags, and reading its input.
+//! What `rcc`, `rcc-check` and the C interface share: the compiler's flags, and reading its input.
 
 mod source;
 
@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgAction;
-use clap::builder::BoolishValueParser;
-use rcc_compiler::{Options, Target, Tuning};
-use rcc_devices::DeviceSpec;
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use rcc_compiler::{Options, Stage, Target, Tuning};
 use rcc_runtime::Hip;
 
 pub use source::Source;
@@ -82,20 +81,15 @@ pub fn read_tuning(path: &Path) -> Result<Tuning> {
     Ok(Tuning::parse(&file.name, file.bytes()?)?)
 }
 
-/// The chips to compile for when a tool is to run on `device`, and no `--target` is given.
-pub fn targets_for(device: &DeviceSpec) -> Result<Vec<Target>> {
-    /// The one chip whose timing model is calibrated.
-    const DEFAULT_EMULATED: &str = "gfx1100";
-    match device {
-        DeviceSpec::Emulator(gpu) => Ok(vec![gpu.as_deref().unwrap_or(DEFAULT_EMULATED).parse()?]),
-        // Whatever is wrong with HIP is reported when the device is opened.
-        _ if Hip::load().and_then(|hip| hip.devices()).is_err() => Ok(vec![DEFAULT_EMULATED.parse()?]),
-        _ => native_targets(),
-    }
+/// Parses the value of `--emit`.
+pub fn stage() -> impl TypedValueParser<Value = Stage> {
+    PossibleValuesParser::new(Stage::ALL.iter().map(|stage| stage.name())).try_map(|name| {
+        Stage::ALL.iter().copied().find(|stage| stage.name() == name).context("no such stage")
+    })
 }
 
-/// An unsupported GPU, such as an old integrated one, is passed over if there is another.
-fn native_targets() -> Result<Vec<Target>> {
+/// The chips of this machine. An unsupported GPU, such as an old integrated one, is passed over if there is another.
+pub fn native_targets() -> Result<Vec<Target>> {
     let devices = Hip::load()?.devices()?;
     let chips: Vec<_> = devices.iter().map(|device| device.chip()).collect();
     let targets: Vec<_> = chips.iter().filter_map(|chip| chip.parse().ok()).collect();

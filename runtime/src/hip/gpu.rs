@@ -1,7 +1,7 @@
 //! One device, and the memory and code that live on it. Each is released when it is dropped.
 //!
 //! HIP keeps a current device for each thread. Whoever creates or uses these first calls
-//! [`Context::enter`], whose guard gives the thread its own device back.
+//! [`Gpu::enter`], whose guard gives the thread its own device back.
 
 use std::ffi::{CString, c_int};
 use std::marker::PhantomData;
@@ -16,15 +16,16 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) type Address = usize;
 
 #[derive(Clone)]
-pub(crate) struct Context {
+pub(crate) struct Gpu {
     pub(super) hip: Hip,
     ordinal: c_int,
 }
 
-/// While it lives, its context's device is this thread's current one, and the thread may allocate and wait
+/// While it lives, its GPU is this thread's current one, and the thread may allocate and wait
 /// without spoiling a graph that the host program is capturing on some other stream.
 pub(crate) struct Current<'a> {
     hip: &'a Hip,
+    /// The thread's own device, if that is another.
     previous: Option<c_int>,
     previous_capture_mode: c_int,
     same_thread: PhantomData<*const ()>,
@@ -32,7 +33,7 @@ pub(crate) struct Current<'a> {
 
 /// A HIP object that `release` destroys.
 pub(super) struct Owned {
-    pub context: Context,
+    pub gpu: Gpu,
     pub handle: Handle,
     release: unsafe extern "C" fn(Handle) -> Status,
 }
@@ -50,13 +51,17 @@ pub(crate) struct Allocation {
 }
 
 /// A loaded code object.
-pub(crate) struct Code(Owned);
+pub(crate) struct Code {
+    module: Owned,
+    /// HIP may keep a pointer to it.
+    _elf: Vec<u8>,
+}
 
 /// A kernel of a [`Code`], valid for as long as that is.
 #[derive(Clone, Copy)]
 pub(crate) struct Kernel(pub(super) usize);
 
-impl Context {
+impl Gpu {
     pub(super) fn new(hip: Hip, ordinal: c_int) -> Self {
         Self { hip, ordinal }
     }
@@ -64,14 +69,17 @@ impl Context {
     pub fn enter(&self) -> Result<Current<'_>> {
         let mut previous = 0;
         // SAFETY: it writes one int.
-        let previous = unsafe { call!(self.hip, hipGetDevice(&mut previous)) }.is_ok().then_some(previous);
+        unsafe { call!(self.hip, hipGetDevice(&mut previous))? };
+        let previous = Some(previous).filter(|&previous| previous != self.ordinal);
         let mut mode = symbols::CAPTURE_MODE_RELAXED;
         // SAFETY: it exchanges one int.
         unsafe { call!(self.hip, hipThreadExchangeStreamCaptureMode(&mut mode))? };
         let current =
             Current { hip: &self.hip, previous, previous_capture_mode: mode, same_thread: PhantomData };
-        // SAFETY: HIP checks the ordinal.
-        unsafe { call!(self.hip, hipSetDevice(self.ordinal))? };
+        if previous.is_some() {
+            // SAFETY: HIP checks the ordinal.
+            unsafe { call!(self.hip, hipSetDevice(self.ordinal))? };
+        }
         Ok(current)
     }
 
@@ -94,9 +102,10 @@ impl Context {
     }
 
     /// # Safety
-    /// `elf` must be a whole ELF file, and outlive the result: HIP takes no length, and may keep the pointer.
+    /// `elf` must be a whole ELF file, since HIP takes no length.
     pub unsafe fn load(&self, elf: &[u8]) -> Result<Code> {
-        let code = self.own(self.hip.api().hipModuleUnload, |out| {
+        let elf = elf.to_vec();
+        let module = self.own(self.hip.api().hipModuleUnload, |out| {
             // SAFETY: the caller vouches for the image.
             let status =
                 self.hip.status(|| unsafe { (self.hip.api().hipModuleLoadData)(out, elf.as_ptr().cast()) });
@@ -112,7 +121,7 @@ impl Context {
                 _ => error,
             })
         });
-        code.map(Code)
+        Ok(Code { module: module?, _elf: elf })
     }
 
     pub(super) fn own(
@@ -122,7 +131,7 @@ impl Context {
     ) -> Result<Owned> {
         let mut handle = ptr::null_mut();
         create(&mut handle)?;
-        Ok(Owned { context: self.clone(), handle, release })
+        Ok(Owned { gpu: self.clone(), handle, release })
     }
 }
 
@@ -140,9 +149,9 @@ impl Drop for Current<'_> {
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        let _current = self.context.enter();
+        let _current = self.gpu.enter();
         // SAFETY: the handle is live, and is not used again. Nothing can be done about a failure.
-        self.context.hip.status(|| unsafe { (self.release)(self.handle) });
+        self.gpu.hip.status(|| unsafe { (self.release)(self.handle) });
     }
 }
 
@@ -162,7 +171,10 @@ impl Code {
         let mut function = ptr::null_mut();
         // SAFETY: the module is loaded, and the call writes one handle.
         unsafe {
-            call!(self.0.context.hip, hipModuleGetFunction(&mut function, self.0.handle, symbol.as_ptr()))
+            call!(
+                self.module.gpu.hip,
+                hipModuleGetFunction(&mut function, self.module.handle, symbol.as_ptr())
+            )
         }
         .map_err(|error| error.context(format_args!("cannot find the kernel {name:?}")))?;
         Ok(Kernel(function as usize))

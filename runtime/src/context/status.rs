@@ -1,0 +1,69 @@
+//! The words in which kernels report failed asserts: one for each function, since each numbers its own messages.
+//!
+//! A kernel only ever raises a word, and a call does not clear it. So a failure stays until it is taken.
+
+use crate::hip::{Address, Allocation, Stream};
+use crate::{Error, ErrorKind, Program, Result};
+
+/// Its device must be current while it is used.
+pub(crate) struct Status {
+    /// It exists even where nothing can fail, so that dropping a context always waits for its work.
+    words: Allocation,
+    /// What has been read, and not yet taken. Empty if the program has no asserts.
+    seen: Vec<u32>,
+}
+
+/// For each function, 0 or else 1 + the index of a message. It may be empty if nothing failed.
+pub(crate) struct Failures(Vec<u32>);
+
+impl Status {
+    pub(super) fn new(program: &Program) -> Result<Self> {
+        let (device, plans) = (program.device(), program.plans());
+        let has_asserts = plans.iter().any(|plan| !plan.assert_messages.is_empty());
+        let status = Self {
+            words: device.allocate(plans.len().max(1) * size_of::<u32>(), "the status words")?,
+            seen: vec![0; if has_asserts { plans.len() } else { 0 }],
+        };
+        if has_asserts {
+            status.clear(device.gpu.create_stream()?.get())?;
+        }
+        Ok(status)
+    }
+
+    pub(super) fn address(&self, function: usize) -> Address {
+        self.words.address() + function * size_of::<u32>()
+    }
+
+    /// Waits for the stream, and takes what has failed. After an error, the next time takes it.
+    pub fn take(&mut self, stream: Stream) -> Result<Failures> {
+        let mut words = vec![0u32; self.seen.len()];
+        // SAFETY: there is a word for each function.
+        unsafe { stream.download(bytemuck::cast_slice_mut(&mut words), self.words.address())? };
+        self.seen.iter_mut().zip(words).for_each(|(seen, word)| *seen = word.max(*seen));
+        if self.seen.iter().all(|&word| word == 0) {
+            return Ok(Failures(Vec::new()));
+        }
+        self.clear(stream)?;
+        let none = vec![0; self.seen.len()];
+        Ok(Failures(std::mem::replace(&mut self.seen, none)))
+    }
+
+    fn clear(&self, stream: Stream) -> Result<()> {
+        // SAFETY: that is the allocation's size.
+        unsafe { stream.upload(self.words.address(), &vec![0; self.words.bytes()]) }
+    }
+}
+
+impl Failures {
+    pub fn report(self, program: &Program) -> Result<()> {
+        let lines = program.plans().iter().zip(self.0).filter_map(|(plan, word)| {
+            let message = plan.assert_messages.get(word.checked_sub(1)? as usize);
+            let message = message.map_or("(its message is unknown)", String::as_str);
+            Some(format!("an assert in {:?} failed: {message}", plan.name))
+        });
+        match &lines.collect::<Vec<_>>()[..] {
+            [] => Ok(()),
+            lines => Err(Error::new(ErrorKind::Assert, lines.join("\n"))),
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! What `rcc` and `rcc-check` share, beyond what the C interface has too.
+
+use anyhow::Result;
+use rcc_compiler::{Diagnostic, Target};
+use rcc_devices::DeviceSpec;
+use rcc_driver::native_targets;
+pub use rcc_driver::{Flags, SCHEDULES, Source, read_tuning, stage};
+use rcc_runtime::Hip;
+
+use crate::command::report;
+
+/// Prints diagnostics against their source.
+pub fn print_diagnostics(source: &Source, diagnostics: &[Diagnostic]) {
+    source.render(diagnostics).into_iter().for_each(report);
+}
+
+/// The chips to compile for when a tool is to run on `device`, and no `--target` is given.
+pub fn targets_for(device: &DeviceSpec) -> Result<Vec<Target>> {
+    /// The one chip whose timing model is calibrated.
+    const DEFAULT_EMULATED: &str = "gfx1100";
+    match device {
+        DeviceSpec::Emulator(gpu) => Ok(vec![gpu.as_deref().unwrap_or(DEFAULT_EMULATED).parse()?]),
+        // Whatever is wrong with HIP is reported when the device is opened.
+        _ if Hip::load().and_then(|hip| hip.devices()).is_err() => Ok(vec![DEFAULT_EMULATED.parse()?]),
+        _ => native_targets(),
+    }
+}

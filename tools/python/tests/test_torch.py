@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import ctypes
 import gc
 import logging
 import sys
@@ -269,24 +270,62 @@ def test_a_deleted_model_leaves_nothing_on_the_device(monkeypatch: pytest.Monkey
         assert weight() is None and not loaded
 
 
-def test_a_call_makes_its_gpu_the_current_one(monkeypatch: pytest.MonkeyPatch) -> None:
-    """The CPU stands for the tensors' GPU, and what the runtime is asked is only recorded."""
-    current, calls = ["another GPU"], []
+@pytest.fixture
+def gpu(monkeypatch: pytest.MonkeyPatch, emulator_library: Path) -> Iterator[Any]:
+    """The CPU stands for the tensors' GPU: the emulator is given their memory, and DLPack calls it ROCm's."""
+    hip, stream, export = ctypes.CDLL(str(emulator_library)), ctypes.c_void_p(), torch.Tensor.__dlpack__
+    assert hip.hipStreamCreate(ctypes.byref(stream)) == 0
+    gpu = SimpleNamespace(hip=hip, stream=stream, current=["another GPU"], exported=[], is_capturing=False)
 
     @contextlib.contextmanager
     def device(wanted: Any) -> Iterator[None]:
-        current.append(wanted)
+        gpu.current.append(wanted)
         yield
-        current.pop()
+        gpu.current.pop()
 
-    monkeypatch.setattr(call, "_own_gpu", lambda piece: "emu://gfx1100")
-    monkeypatch.setattr(
-        rcc.Executable, "call_on_device", lambda *_, stream: calls.append((current[-1], stream))
-    )
+    def export_as_rocm(tensor: torch.Tensor, stream: int) -> object:
+        assert (gpu.current[-1], stream) == (tensor.device, gpu.stream.value)
+        gpu.exported.append(tensor)
+        hip.hipHostRegister(ctypes.c_void_p(tensor.data_ptr()), ctypes.c_size_t(tensor.nbytes), 0)
+        capsule, pointer_of = export(tensor), ctypes.pythonapi.PyCapsule_GetPointer
+        pointer_of.argtypes, pointer_of.restype = [ctypes.py_object, ctypes.c_char_p], ctypes.c_void_p
+        ctypes.c_int32.from_address(pointer_of(capsule, b"dltensor") + 8).value = 10  # kDLROCM
+        return capsule
+
+    monkeypatch.setattr(call, "_own_gpu", lambda piece: "hip://0")
+    monkeypatch.setattr(torch.Tensor, "__dlpack__", export_as_rocm)
     monkeypatch.setattr(torch.cuda, "device", device)
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda: SimpleNamespace(cuda_stream=f"{current[-1]}'s"))
-    on_rcc(lambda x: x + 1)(torch.ones(3))
-    assert (calls, current) == ([(torch.device("cpu"), "cpu's")], ["another GPU"])
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: SimpleNamespace(cuda_stream=stream.value))
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: gpu.is_capturing)
+    yield gpu
+    for tensor in gpu.exported:
+        hip.hipHostUnregister(ctypes.c_void_p(tensor.data_ptr()))
+
+
+def test_on_a_gpu_the_arena_is_pytorchs_and_a_call_can_be_captured(gpu: Any) -> None:
+    net, x = network(), torch.randn(2, 3, 6, 6)
+    fast, captured, graph = on_rcc(net), ctypes.c_void_p(), ctypes.c_void_p()
+    fast(x)
+    assert any(it.dtype == torch.uint8 and it.numel() for it in gpu.exported)
+    gpu.is_capturing = gpu.hip.hipStreamBeginCapture(gpu.stream, 0) == 0
+    y = fast(x)
+    assert gpu.hip.hipStreamEndCapture(gpu.stream, ctypes.byref(captured)) == 0
+    assert gpu.hip.hipGraphInstantiate(ctypes.byref(graph), captured, None, None, 0) == 0
+    assert gpu.hip.hipStreamSynchronize(gpu.stream) == 0
+    x.normal_()
+    assert gpu.hip.hipGraphLaunch(graph, gpu.stream) == gpu.hip.hipStreamSynchronize(gpu.stream) == 0
+    torch.testing.assert_close(y, net(x))
+    assert gpu.current == ["another GPU"]
+
+
+def test_on_a_gpu_a_failed_check_is_never_lost(gpu: Any) -> None:
+    fast, table = on_rcc(lambda table, at: table[at]), torch.arange(4.0)
+    with pytest.raises(IndexError):
+        fast(table, torch.tensor([1, 7]))
+    assert fast(table, torch.tensor([1, 3])).tolist() == [1, 3]
+    gpu.is_capturing = True
+    with pytest.raises(rcc.RunError, match="captured graph"):
+        fast(table, torch.tensor([1, 3]))
 
 
 def test_the_backend_needs_no_torch_mlir(monkeypatch: pytest.MonkeyPatch) -> None:

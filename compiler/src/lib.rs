@@ -59,6 +59,7 @@ pub use tuning::Tuning;
 /// What rcc's own commands need besides. It may change in any release.
 #[doc(hidden)]
 pub mod tools {
+    pub use crate::input::parse_syntax;
     pub use crate::pipeline::{candidates, objects, sample};
     pub use crate::sample::{Launch, Sample};
     pub use crate::tuning::Entry;

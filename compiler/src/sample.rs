@@ -83,9 +83,11 @@ impl<'a> Walk<'a> {
 
     fn visit(&mut self, call: &Call, nest: &Nest, launches: &[&GpuKernel]) {
         let Some((first, later)) = launches.split_first() else { return };
-        let wanted = self.wanted_points(call, nest);
+        // Any point of a kernel that scatters may store what is wanted, which is never a result.
+        let scatters = nest.kernel.scatters();
+        let wanted = if scatters { Vec::new() } else { self.wanted_points(call, nest) };
         // Only a split keeps the op's loops, so the launches of any other rewrite run whole.
-        if !later.is_empty() && first.kernel.reduction().is_none_or(|it| it.slice.is_none()) {
+        if scatters || !later.is_empty() && first.kernel.reduction().is_none_or(|it| it.slice.is_none()) {
             let all = launches.iter().rev().map(|kernel| cover(kernel, &nest.sizes, &[]).0);
             let all = all.map(|launch| Launch { chosen: (0..launch.workgroups).collect(), ..launch });
             self.launches.extend(all.filter(|launch| launch.workgroups > 0));

@@ -9,7 +9,7 @@ use itertools::chain;
 use super::control::Control;
 use crate::diagnostic::Place;
 use crate::ir::{
-    Atom, Condition, FailedAssert, Folder, Index, Requirement, Scalar, Size, TYPICAL_SIZE, TensorId,
+    Atom, Condition, FailedAssert, Folder, Index, Kernel, Requirement, Scalar, Size, TYPICAL_SIZE, TensorId,
     TensorType,
 };
 
@@ -49,6 +49,8 @@ pub(super) enum Definition<'m> {
         parts: Vec<TensorId>,
     },
     Computed(Scalar),
+    /// Written by these kernels in turn, whose stores may scatter. An earlier vertex's kernel may write it first.
+    Stored(Vec<Kernel>),
 }
 
 impl Definition<'_> {
@@ -64,6 +66,13 @@ impl Definition<'_> {
                 Some((vertex, at)) => Scalar::load(node.element(), number(vertex), at.to_vec()),
                 None => node,
             })),
+            Self::Stored(kernels) => {
+                let mut kernels = kernels.clone();
+                kernels
+                    .iter_mut()
+                    .for_each(|it| it.update_accesses(&|vertex, at| (number(vertex), at.to_vec())));
+                Self::Stored(kernels)
+            }
         }
     }
 }
@@ -98,6 +107,25 @@ impl<'m> Graph<'m> {
         }
     }
 
+    pub fn given_kernels(&self, vertex: TensorId) -> &[Kernel] {
+        match &self.vertices[vertex].definition {
+            Definition::Stored(kernels) => kernels,
+            _ => &[],
+        }
+    }
+
+    /// Whether a formula or some kernels compute it.
+    pub fn is_computed(&self, vertex: TensorId) -> bool {
+        !self.given_kernels(vertex).is_empty() || self.formula(vertex).is_some()
+    }
+
+    /// The vertices that are loaded to compute it.
+    pub fn operands(&self, vertex: TensorId) -> Vec<TensorId> {
+        let (formula, kernels) = (self.formula(vertex), self.given_kernels(vertex));
+        let loads = chain(formula.iter().flat_map(Scalar::loads), kernels.iter().flat_map(Kernel::loads));
+        loads.map(|(operand, _)| operand).collect()
+    }
+
     /// See [`Folder::fold`].
     pub fn fold(
         &self,
@@ -109,10 +137,12 @@ impl<'m> Graph<'m> {
         folder.fold(shape, value, free_bytes, |tensor| Some((self.shape(tensor), self.constant(tensor)?)))
     }
 
-    /// One element's value, or `None` for arguments, buffers and constants.
+    /// One element's value, or `None` for what can only be loaded.
     pub fn formula(&self, vertex: TensorId) -> Option<Scalar> {
         match &self.vertices[vertex].definition {
-            Definition::Argument | Definition::Buffer | Definition::Constant(_) => None,
+            Definition::Argument | Definition::Buffer | Definition::Constant(_) | Definition::Stored(_) => {
+                None
+            }
             Definition::Computed(formula) => Some(formula.clone()),
             Definition::Concat { axis, parts } => Some(self.concatenated(vertex, *axis, parts)),
             Definition::Reshape(source) => {
@@ -138,8 +168,12 @@ impl<'m> Graph<'m> {
     pub fn substitute_sizes(&mut self, first: TensorId, replace: &dyn Fn(&Atom) -> Option<Index>) {
         for vertex in &mut self.vertices[first.0..] {
             vertex.ty.shape.iter_mut().for_each(|extent| *extent = extent.substitute(replace));
-            if let Definition::Computed(formula) = &mut vertex.definition {
-                *formula = formula.substitute(replace);
+            match &mut vertex.definition {
+                Definition::Computed(formula) => *formula = formula.substitute(replace),
+                Definition::Stored(kernels) => {
+                    kernels.iter_mut().for_each(|kernel| kernel.substitute(replace))
+                }
+                _ => {}
             }
         }
     }

@@ -116,6 +116,7 @@ fn kind(kernel: &Kernel) -> &'static str {
         Ok([a, b]) if a.has_window() || b.has_window() => "conv",
         Ok([a, b]) if a.loops != b.loops => "matmul",
         _ if kernel.attention().is_some() => "attention",
+        _ if kernel.scatters() => "scatter",
         _ if kernel.reductions().is_empty() => "elementwise",
         _ => "reduce",
     }

@@ -33,7 +33,7 @@ pub(super) fn constants(kernels: &mut [Kernel], graph: &mut Graph, folder: &mut 
         if let Ok([a, b]) = kernel.factors() {
             packings.extend(chain(tabulator.pack(&a, &b), tabulator.pack(&b, &a)));
         }
-        kernel.stores.iter_mut().for_each(|store| store.value = tabulator.rewrite(&store.value));
+        kernel.stores.iter_mut().for_each(|store| *store = store.map(&mut |root| tabulator.rewrite(root)));
     }
     packings
 }

@@ -81,7 +81,7 @@ fn kernel(kernel: &Kernel, choices: &[Choice]) -> String {
     let header = format!("scf.forall ({loops}) in ({}) {{", extents.join(", "));
     w.line(header);
     w.nested(|w| {
-        w.reductions(kernel.stores.iter().map(|store| &store.value), (0..kernel.parallel.len()).map(LoopId));
+        w.reductions(&kernel.roots(), (0..kernel.parallel.len()).map(LoopId));
         kernel.stores.iter().for_each(|it| store(w, it));
     });
     let place = location(&kernel.place);

@@ -2,7 +2,7 @@
 //!
 //! It comes after the choice of implementations, so that what they do to a constant costs nothing at run time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::ir::{Call, Constants, Folder, Index, Kernel, Program, Step, Storage, Tensor};
 
@@ -24,11 +24,16 @@ impl Folding {
     /// The program's kernels are flat.
     pub fn run(&mut self, Program { kernels, functions }: &mut Program) {
         for function in functions {
-            let moved = function.moved_tensors();
+            // A tensor that is filled and then updated must be filled again at each call.
+            let updates = function.calls().flat_map(|call| {
+                let stores = kernels[call.kernel].stores.iter().filter(|store| store.scatters());
+                stores.map(|store| call.tensors[store.tensor])
+            });
+            let updated: HashSet<_> = updates.chain(function.moved_tensors()).collect();
             function.steps.retain(|step| {
                 let Step::Launch(call) = step else { return true };
                 let kernel = &kernels[call.kernel];
-                if kernel.stores.iter().any(|store| moved.contains(&call.tensors[store.tensor])) {
+                if kernel.stores.iter().any(|store| updated.contains(&call.tensors[store.tensor])) {
                     return true;
                 }
                 let Some(constant) = self.launch(kernel, call, &function.tensors) else { return true };

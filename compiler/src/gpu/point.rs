@@ -37,7 +37,7 @@ impl Point {
 
     pub fn stores(&self, kernel: &Kernel) -> Vec<Store> {
         let here = |store: &Store| {
-            let store = Store { value: self.with_results(&store.value), ..store.clone() };
+            let store = store.map(&mut |root| self.with_results(root));
             let store = store.substitute(&|atom| self.value_of(atom));
             Store { inside: chain(store.inside, self.inside.clone()).collect(), ..store }
         };

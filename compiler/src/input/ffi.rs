@@ -8,6 +8,10 @@ use mlir_sys::{MlirAttribute, MlirContext, MlirModule, MlirStringRef};
 unsafe extern "C" {
     /// `source` must be followed by a zero byte, which it does not count. Gives null on failure.
     fn rcc_parse_module(context: MlirContext, name: MlirStringRef, source: MlirStringRef) -> MlirModule;
+    /// Lets the context read `tm_tensor` and `util`, and the attributes of any dialect.
+    fn rcc_load_dialects(context: MlirContext);
+    /// Replaces each load of an immutable global by its value, and drops optimisation barriers.
+    fn rcc_resolve_globals(module: MlirModule);
     fn rcc_set_blob(context: MlirContext, name: MlirStringRef, bytes: MlirStringRef);
     fn rcc_elements_bytes(attribute: MlirAttribute, bytes: &mut MlirStringRef) -> bool;
 }
@@ -27,16 +31,19 @@ unsafe fn borrowed<'a>(bytes: MlirStringRef) -> &'a [u8] {
     unsafe { std::slice::from_raw_parts(bytes.data.cast(), bytes.length) }
 }
 
-/// Parses and verifies text or bytecode. `source` is left as it was.
-pub(super) fn parse<'c>(context: &'c Context, name: &str, source: &mut Vec<u8>) -> Option<Module<'c>> {
+/// Parses and verifies text or bytecode, with the syntax of `dialects.cpp`. `source` is left as it was.
+pub fn parse<'c>(context: &'c Context, name: &str, source: &mut Vec<u8>) -> Option<Module<'c>> {
     source.reserve_exact(1);
     source.push(0);
     let text = raw(&source[..source.len() - 1]);
+    // SAFETY: The context is not in use on another thread.
+    unsafe { rcc_load_dialects(context.to_raw()) };
     // SAFETY: The zero byte is there, and the module keeps no pointer into the source.
     let module =
         unsafe { Module::from_option_raw(rcc_parse_module(context.to_raw(), raw(name.as_bytes()), text)) };
     source.pop();
-    module
+    // SAFETY: The module has been verified, and nothing else refers into it yet.
+    module.inspect(|module| unsafe { rcc_resolve_globals(module.to_raw()) })
 }
 
 /// Gives a copy of these bytes to the `dense_resource` of this name, if a parsed module has one.

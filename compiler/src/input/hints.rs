@@ -22,6 +22,9 @@ const FRONT_ENDS: [(&str, &str); 5] = [
     ("mhlo", "mlir-hlo-opt --hlo-legalize-to-linalg IN.mlir"),
 ];
 
+/// The dialects that IREE's own passes bring in.
+const IREE_STAGES: [&str; 3] = ["hal", "flow", "stream"];
+
 fn not_lowered(place: Place, dialect: &str, command: &str) -> Diagnostic {
     let message = format!("the input is in the {dialect} dialect, but rcc compiles linalg on tensors");
     let help = if command.is_empty() { IN_PYTHON.into() } else { format!("lower it first: {command}") };
@@ -36,6 +39,20 @@ pub(super) fn refuse_front_end_ops(root: Op) -> Result<(), Diagnostic> {
         Some(not_lowered(op.place(), dialect, command))
     });
     refusal.map_or(Ok(()), Err)
+}
+
+/// The parser has replaced each load of a constant global, so any use that is left is of another.
+pub(super) fn refuse_globals(root: Op) -> Result<(), Diagnostic> {
+    let is_use =
+        |op: &Op| ["ml_program.global_", "memref.get_global"].iter().any(|it| op.spelling().starts_with(it));
+    let mut ops = root.entry_points().into_iter().flat_map(Op::walk);
+    ops.find(is_use).map_or(Ok(()), |op| Err(mutable_global(op.place())))
+}
+
+fn mutable_global(place: Place) -> Diagnostic {
+    Diagnostic::error(place, "mutable globals are not supported, nor those whose value is not in the file")
+        .note("a function keeps no state between calls; it may load an immutable `util.global` or `ml_program.global`")
+        .help("pass the value as an argument, and return its new value as a result")
 }
 
 pub(super) fn refuse_other_formats(file: &Place, text: &[u8]) -> Result<(), Diagnostic> {
@@ -62,6 +79,10 @@ pub(super) fn explain_parse_error(mut error: Diagnostic, file: &Place, source: &
     if let Some(&(dialect, command)) = FRONT_ENDS.iter().find(|(dialect, _)| blames(&error, dialect, source))
     {
         not_lowered(error.place, dialect, command)
+    } else if ["'util.global.store'", "'util.initializer'"].iter().any(|op| error.message.contains(op)) {
+        mutable_global(error.place)
+    } else if IREE_STAGES.iter().any(|dialect| blames(&error, dialect, source)) {
+        error.help("use the module that was given to `iree-compile`, or a dump from before its ABI passes")
     } else if encoding::is_bytecode(source) {
         let producer = encoding::bytecode_producer(source).unwrap_or("an unknown program");
         Diagnostic::error(file, format!("cannot read this MLIR bytecode: {}", error.message))

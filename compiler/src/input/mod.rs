@@ -17,6 +17,7 @@ use std::borrow::Cow;
 
 pub(crate) use constants::element_of;
 pub(crate) use encoding::decode;
+pub use ffi::parse as parse_syntax;
 pub(crate) use ffi::{affine_map, set_blob};
 pub(crate) use limits::{
     MAX_SCALAR_DEPTH, MAX_SOURCE_BYTES, check_affine_map, check_dynamic_extents, check_rank, check_shape,
@@ -61,6 +62,7 @@ pub(crate) fn prepare(context: &Context, name: &str, module: &mut Module) -> Res
     if root.walk().any(|op| op.name() == Name::Call) {
         mlir::run_passes(context, module, "inline{default-pipeline=}")?;
     }
+    hints::refuse_globals(Op::root(module))?;
     generalize::named_ops(context, module);
     mlir::verify(context, module)
 }

@@ -33,7 +33,10 @@ pub struct Kernel {
     pub stores: Vec<Store>,
 }
 
-/// Writes `value` to an element where every condition holds. Only the value may depend on data.
+/// Writes `value` to an element where every condition holds.
+///
+/// If it [scatters](Self::scatters), its place and conditions may depend on data, and it may update an element that
+/// others update too. No load in it counts on a condition that depends on data.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Store {
     pub tensor: TensorId,
@@ -69,7 +72,7 @@ impl Kernel {
 
     /// Each comes after those that it uses.
     pub fn reductions(&self) -> Vec<Shared<Reduction>> {
-        Scalar::reductions(self.stores.iter().map(|store| &store.value))
+        Scalar::reductions(&self.roots())
     }
 
     /// The reduction, if there is exactly one.
@@ -91,8 +94,8 @@ impl Kernel {
 
     /// The nodes of each reduction's roots, and then of each store. One that several roots use is repeated.
     pub fn nodes(&self) -> Vec<Scalar> {
-        let (reductions, stored) = (self.reductions(), self.stores.iter().map(|store| &store.value));
-        chain(reductions.iter().flat_map(|it| it.scalars()), stored).flat_map(Scalar::own_nodes).collect()
+        let (reductions, stored) = (self.reductions(), self.roots());
+        chain(reductions.iter().flat_map(|it| it.scalars()), &stored).flat_map(Scalar::own_nodes).collect()
     }
 
     /// The tensor and indices of each distinct load.
@@ -112,7 +115,7 @@ impl Kernel {
 
     /// Rebuilds every node from the leaves up, through `f`.
     pub fn update_nodes(&mut self, f: &mut dyn FnMut(Scalar) -> Scalar) {
-        self.stores.iter_mut().for_each(|store| store.value = store.value.map(f));
+        self.stores.iter_mut().for_each(|store| *store = store.map(&mut |root| root.map(f)));
     }
 
     /// Replaces each reduction by `f` of it.

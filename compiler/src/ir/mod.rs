@@ -18,6 +18,7 @@ mod opcode;
 mod program;
 mod reduction;
 mod scalar;
+mod scatter;
 mod shared;
 mod user;
 mod verify;

@@ -74,10 +74,9 @@ fn verify_kernel(kernel: &Kernel) -> Outcome {
     let scope = Scope { loops: (0..kernel.parallel.len()).map(LoopId).collect(), ..scope };
     for store in &kernel.stores {
         scope.access(store.tensor, &store.at, store.value.element())?;
-        chain(&store.at, store.inside.iter().map(|it| it.margin())).try_for_each(|it| scope.known(it))?;
-        scope.root(&store.value)?;
+        chain(&store.at, store.inside.iter().map(|it| it.margin())).try_for_each(|it| scope.index(it))?;
     }
-    Ok(())
+    kernel.roots().iter().try_for_each(|root| scope.root(root))
 }
 
 /// What a value may refer to.
@@ -139,8 +138,7 @@ impl Scope<'_> {
     }
 
     fn known(&self, index: &Index) -> Outcome {
-        require(!index.uses_data(), "an extent or the place of a store depends on data")
-            .and(self.index(index))
+        require(!index.uses_data(), "an extent depends on data").and(self.index(index))
     }
 
     fn index(&self, index: &Index) -> Outcome {

@@ -44,19 +44,19 @@ fn visit_run(graph: &Graph, run: &mut Run, first: TensorId, live: &mut HashSet<T
         // The first to take a buffer makes it live, so no second does.
         assigned.update = assigned.update.take().filter(|it| it.base >= first && live.insert(it.base));
     }
-    let own = run.vertices.clone().map(TensorId).filter_map(|vertex| Some((vertex, graph.formula(vertex)?)));
-    let (results, others): (Vec<_>, Vec<_>) = own.partition(|(vertex, _)| live.remove(vertex));
-    run.results = results.into_iter().map(|(vertex, _)| vertex).collect();
+    let own = run.vertices.clone().map(TensorId).filter(|&vertex| graph.is_computed(vertex));
+    let others: Vec<_>;
+    (run.results, others) = own.partition(|vertex| live.remove(vertex));
 
-    let asserted = others.into_iter().filter(|(_, formula)| has_assert(formula)).map(|(vertex, _)| vertex);
+    let asserted =
+        others.into_iter().filter(|&vertex| graph.formula(vertex).as_ref().is_some_and(has_assert));
     let mut pending = chain!(run.results.clone(), asserted, run.written()).collect_vec();
     while let Some(vertex) = pending.pop() {
-        match graph.formula(vertex).filter(|it| run.vertices.contains(&vertex.0) || is_repeated(it)) {
-            Some(formula) if run.members.insert(vertex) => {
-                pending.extend(formula.loads().into_iter().map(|it| it.0))
-            }
-            Some(_) => {}
-            None => _ = live.insert(vertex),
+        let is_own = run.vertices.contains(&vertex.0) && graph.is_computed(vertex);
+        if !is_own && !graph.formula(vertex).as_ref().is_some_and(is_repeated) {
+            live.insert(vertex);
+        } else if run.members.insert(vertex) {
+            pending.extend(graph.operands(vertex));
         }
     }
 }

@@ -57,8 +57,8 @@ impl<'m> Cutter<'_, '_, 'm> {
 
     /// The kernels that compute `results` from what `members` read, in terms of the whole graph.
     fn fuse(&mut self, members: &BTreeSet<TensorId>, results: &[TensorId]) -> Result<Kernels, Diagnostic> {
-        let operands = members.iter().flat_map(|&it| self.graph.formula(it)).flat_map(|it| it.loads());
-        let mut ids = chain(operands.map(|it| it.0), members.iter().copied()).sorted().dedup().collect_vec();
+        let operands = members.iter().flat_map(|&it| self.graph.operands(it));
+        let mut ids = chain(operands, members.iter().copied()).sorted().dedup().collect_vec();
         let number = |vertex| TensorId(ids.binary_search(&vertex).expect("every operand is listed"));
         let mut part = Graph { results: results.iter().copied().map(number).collect(), ..Graph::default() };
         for &vertex in &ids {

@@ -7,6 +7,7 @@
 //!
 //! Weights bound what is inlined and what a kernel absorbs, so time is linear in the number of ops.
 
+mod given;
 mod join;
 mod pieces;
 mod read;
@@ -18,15 +19,27 @@ use self::read::{Reader, Traits};
 use super::algebra::code_weight;
 use super::graph::{Definition, Graph, typical_count};
 use crate::diagnostic::{Diagnostic, Place};
-use crate::ir::{Condition, FailedAssert, Folder, Index, Kernel, Node, Reduction, Scalar, Shared, TensorId};
+use crate::ir::{
+    Condition, FailedAssert, Folder, Index, Kernel, Node, Reduction, Scalar, Shared, Store, TensorId,
+};
 
 /// The kernels in execution order. Their loads and stores number the graph's vertices.
 pub(super) fn kernels(graph: &mut Graph, folder: &mut Folder) -> Result<Vec<Kernel>, Diagnostic> {
     let (demands, vertices) = (stores::demands(graph), graph.ids());
     let placements = vec![None; demands.len()];
-    let (traits, groups, reductions, pieces) = Default::default();
-    let mut fuser =
-        Fuser { graph, folder, placements, traits, groups, reductions, pieces, clock: 0, failure: None };
+    let (traits, groups, reductions, pieces, given) = Default::default();
+    let mut fuser = Fuser {
+        graph,
+        folder,
+        placements,
+        traits,
+        groups,
+        reductions,
+        pieces,
+        given,
+        clock: 0,
+        failure: None,
+    };
     vertices.for_each(|vertex| fuser.visit(vertex, demands[vertex]));
     fuser.failure.take().map_or_else(|| Ok(fuser.finish(&demands)), Err)
 }
@@ -72,6 +85,8 @@ struct Fuser<'a, 'm> {
     reductions: HashMap<(Vec<Index>, Shared<Reduction>), usize>,
     /// The vertices that are stored in pieces, such as a concatenation by the kernels of its parts.
     pieces: HashMap<TensorId, Vec<Placement>>,
+    /// The stores to each tensor of the kernels that vertices bring, each with its group.
+    given: HashMap<TensorId, Vec<(usize, Store)>>,
     clock: usize,
     failure: Option<Diagnostic>,
 }
@@ -81,6 +96,9 @@ impl Fuser<'_, '_> {
         let formula = self.graph.formula(vertex).filter(|_| demand != Demand::Unused);
         let traits = self.traits_of(vertex, formula.as_ref());
         self.traits.push(traits);
+        if demand != Demand::Unused {
+            self.start_given_kernels(vertex);
+        }
         let Some(formula) = formula else { return };
         self.join(vertex, &formula);
         if formula.reduces() || demand == Demand::Stored || traits.is_too_heavy() {
@@ -154,7 +172,11 @@ impl Fuser<'_, '_> {
     /// The groups that compute what a scalar loads.
     fn sources(&self, scalar: &Scalar) -> Vec<usize> {
         let loads = scalar.loads().into_iter();
-        loads.flat_map(|(tensor, _)| self.placements_of(tensor)).map(|placement| placement.group).collect()
+        let groups = loads.flat_map(|(tensor, _)| {
+            let given = self.given_stores(tensor).map(|&(group, _)| group);
+            self.placements_of(tensor).iter().map(|placement| placement.group).chain(given)
+        });
+        groups.collect()
     }
 
     fn mark_readers(&mut self, scalar: &Scalar) {

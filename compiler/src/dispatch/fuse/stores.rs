@@ -16,13 +16,14 @@ pub(super) fn demands(graph: &Graph) -> Vec<Demand> {
         demands[result] = Demand::Stored;
     }
     for vertex in graph.ids().rev() {
-        let Some(formula) = graph.formula(vertex) else { continue };
         match demands[vertex] {
-            Demand::Unused if has_assert(&formula) => demands[vertex] = Demand::Stored,
+            Demand::Unused if graph.formula(vertex).as_ref().is_some_and(has_assert) => {
+                demands[vertex] = Demand::Stored
+            }
             Demand::Unused => continue,
             _ => {}
         }
-        for (operand, _) in formula.loads() {
+        for operand in graph.operands(vertex) {
             if demands[operand] == Demand::Unused {
                 demands[operand] = Demand::Read;
             }
@@ -55,6 +56,7 @@ impl Fuser<'_, '_> {
     /// The stores of the elements of a vertex that a group computes.
     fn possible_stores(&self, tensor: TensorId, group: usize) -> impl Iterator<Item = Store> {
         let own = self.placements_of(tensor).iter().filter(move |it| it.group == group).cloned();
-        own.map(move |Placement { at, inside, value, .. }| Store { tensor, at, inside, value })
+        let given = self.given_stores(tensor).filter(move |it| it.0 == group).map(|(_, store)| store.clone());
+        own.map(move |Placement { at, inside, value, .. }| Store { tensor, at, inside, value }).chain(given)
     }
 }

@@ -5,14 +5,17 @@
 
 mod control;
 mod nest;
+mod rank_zero;
 mod scalars;
 mod size_arithmetic;
 mod sizes;
 mod structured;
 mod sums;
 mod tensors;
+mod tm_tensor;
 mod user;
 mod views;
+mod winograd;
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -79,6 +82,7 @@ struct Lifter<'m> {
     run_start: usize,
     /// The loops and branches on tensors around the current op.
     depth: usize,
+    sorts: tm_tensor::Sorts<'m>,
     warnings: Vec<Diagnostic>,
 }
 
@@ -119,7 +123,10 @@ impl<'m> Lifter<'m> {
     /// Reads a block's ops, and gives the operands of its terminator.
     fn block(&mut self, block: Block<'m>) -> Result<Vec<Value<'m>>> {
         for op in block.ops() {
-            if matches!(op.name(), Name::Return | Name::LinalgYield | Name::TensorYield | Name::Yield) {
+            if matches!(
+                op.name(),
+                Name::Return | Name::LinalgYield | Name::TensorYield | Name::TmYield | Name::Yield
+            ) {
                 return Ok(op.operands());
             }
             for result in op.results() {
@@ -127,10 +134,10 @@ impl<'m> Lifter<'m> {
             }
             match op.results().into_iter().any(is_tensor) {
                 _ if self.is_control(op) => self.control_op(op)?,
+                _ if self.is_on_inner_tensors(op) => self.rank_zero_op(op)?,
                 false => self.scalar_op(op)?,
                 true if op.name() == Name::Constant => self.constant_tensor(op)?,
-                true if self.element.is_none() => self.tensor_op(op)?,
-                true => return Err(op.error("an op that makes a tensor is not supported inside another op")),
+                true => self.tensor_op(op)?,
             }
         }
         Ok(Vec::new())
@@ -201,6 +208,11 @@ fn declared_type(op: Op, value: Value) -> Result<(Element, Vec<Option<i64>>)> {
 }
 
 fn unsupported_type(op: Op, ty: Type) -> Diagnostic {
+    if ty.is_complex() {
+        return op.error(format!("type `{ty}` is not supported: rcc has no complex numbers")).help(
+            "keep the real and imaginary parts in two tensors, or along an axis of 2 as `torch.view_as_real` does",
+        );
+    }
     let name = if ty.is_tuple() { "tuple".into() } else { ty.to_string() };
     op.error(format!("type `{name}` is not supported")).note(
         "rcc compiles ranked tensors and scalars of f16, bf16, f32, f64, i1, i8, i16, i32, i64 and index",

@@ -18,6 +18,11 @@ impl<'m> Lifter<'m> {
     pub(super) fn tensor_op(&mut self, op: Op<'m>) -> Result<()> {
         let vertex = match op.name() {
             Name::Generic => return self.generic(op),
+            Name::Attention | Name::Scan | Name::TmScatter | Name::Sort | Name::TopK => {
+                return self.tm_tensor(op);
+            }
+            Name::Scatter => self.tensor_scatter(op)?,
+            Name::WinogradFilter | Name::WinogradInput | Name::WinogradOutput => self.winograd(op)?,
             Name::Softmax => self.softmax(op)?,
             Name::Pack => self.pack(op)?,
             Name::Unpack => self.unpack(op)?,
@@ -205,7 +210,7 @@ impl<'m> Lifter<'m> {
     }
 
     /// Combines `value` along one axis of `shape`, and broadcasts the result back along it.
-    fn reduce_axis(
+    pub(super) fn reduce_axis(
         &mut self,
         op: Op,
         shape: &[Index],

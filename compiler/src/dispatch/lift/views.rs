@@ -23,6 +23,14 @@ pub(super) struct Span {
     pub is_kept: bool,
 }
 
+impl Span {
+    /// Its size, if it is the start of the axis.
+    fn prefix(&self) -> Option<Index> {
+        (self.offset.as_constant() == Some(0) && self.stride.as_constant() == Some(1))
+            .then(|| self.size.clone())
+    }
+}
+
 /// Which `n` in `0..count` gives `n * stride == distance`, and the conditions for any to.
 pub(super) fn unstride(distance: Index, stride: &Index, count: &Index) -> (Index, Vec<Condition>) {
     if stride.range().max < 0 {
@@ -71,7 +79,7 @@ impl<'m> Lifter<'m> {
         Ok(parts[0])
     }
 
-    fn concat_parts(&mut self, op: Op, axis: usize, parts: &[TensorId]) -> Result<TensorId> {
+    pub(super) fn concat_parts(&mut self, op: Op, axis: usize, parts: &[TensorId]) -> Result<TensorId> {
         for &part in &parts[1..] {
             let (mut first, other) = (self.shape(parts[0]), self.shape(part));
             first[axis] = other[axis].clone();
@@ -129,6 +137,7 @@ impl<'m> Lifter<'m> {
     pub(super) fn extract_slice(&mut self, op: Op) -> Result<TensorId> {
         let source = self.tensor(op.operand(0));
         let spans = self.spans(op, source, op.result())?;
+        let source = self.prefix_if_sorted(source, |axis| spans[axis].prefix())?;
         let shape = spans.iter().filter(|span| span.is_kept).map(|span| span.size.clone()).collect_vec();
         let mut loops = Index::loops(&shape).into_iter();
         let at = spans.iter().map(|span| match span.is_kept.then(|| loops.next()).flatten() {

@@ -9,6 +9,7 @@ mod lds;
 mod mask;
 mod runs;
 mod scalar;
+mod scatter;
 mod wave;
 
 use std::cell::RefCell;

@@ -254,6 +254,8 @@ impl Emitter<'_, '_> {
 
     /// Computes and writes the stores, in batches whose loads fit `registers`.
     pub fn store(&self, stores: &[Store], registers: usize) {
+        let (scattered, stores): (Vec<_>, Vec<_>) = stores.iter().cloned().partition(Store::scatters);
+        self.scatter(&scattered);
         let live = stores
             .iter()
             .filter_map(|store| Some((store, (store.value.clone(), Mask::of(store.inside.clone())?))));

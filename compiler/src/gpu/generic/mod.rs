@@ -104,7 +104,7 @@ impl Generic {
             unroll,
             depth: 0,
         };
-        team.reduce_all(kernel.stores.iter().map(|store| &store.value), &mut rows);
+        team.reduce_all(&kernel.roots(), &mut rows);
 
         let width = unroll.min(count(&self.columns).range().max).max(1);
         let steps = count(&self.columns).div_ceil(reduction_threads * width);

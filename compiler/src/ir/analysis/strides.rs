@@ -31,9 +31,10 @@ pub fn load_stride(scalar: &Scalar, id: LoopId) -> i64 {
     offset(&moving_address(scalar, id), id, 1)
 }
 
-/// The distance between neighbours along a loop in the first output.
+/// The distance between neighbours along a loop in the first output. If that scatters, the loops keep their order.
 pub fn output_stride(kernel: &Kernel, id: LoopId) -> i64 {
-    kernel.stores.first().map_or(0, |store| offset(&store.at[0], id, 1).saturating_abs())
+    let first = kernel.stores.first().filter(|store| !store.scatters());
+    first.map_or(0, |store| offset(&store.at[0], id, 1).saturating_abs())
 }
 
 /// The parallel loops, from the slowest to the fastest in the first output.

@@ -134,7 +134,7 @@ impl<'c> Editor<'c> {
 }
 
 /// Parses text or bytecode.
-pub(super) fn parse<'c>(context: &'c Context, source: &[u8]) -> Option<Module<'c>> {
+fn parse<'c>(context: &'c Context, source: &[u8]) -> Option<Module<'c>> {
     // MLIR's lexer reads one byte past the end, and expects zero there.
     let terminated = [source, &[0]].concat();
     let text = sys::MlirStringRef { data: terminated.as_ptr().cast(), length: source.len() };

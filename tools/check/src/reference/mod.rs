@@ -1,6 +1,6 @@
 //! What a function should return, computed on the CPU by MLIR's own lowering.
 //!
-//! Nothing here comes from rcc: the input is parsed afresh, and upstream passes lower it to plain loops.
+//! Nothing here comes from rcc but the syntax of `tm_tensor` and `util`: the input is parsed afresh, and upstream passes lower it to plain loops.
 //! Before that, the ops that they cannot lower are spelled out, and sums are widened to f64. The function
 //! then runs several times: once exactly, and then with every sum and math function moved by as much as a
 //! correct kernel may err. How far that moves each result is its tolerance, whatever ops lie between.
@@ -12,9 +12,12 @@ mod generic;
 mod guard;
 mod isolate;
 mod jit;
+mod loops;
 mod math;
 mod outline;
 mod points;
+mod products;
+mod rank_zero;
 mod scalars;
 mod sums;
 mod tensors;
@@ -109,7 +112,8 @@ pub(crate) fn compute_with(
     undefined: Undefined,
 ) -> Result<Vec<Expected>, Error> {
     let session = Session::new();
-    let mut whole = session.check(edit::parse(&session.context, source))?;
+    let mut whole =
+        session.check(rcc_compiler::tools::parse_syntax(&session.context, "-", &mut source.to_vec()))?;
     if whole.as_operation().has_attribute("rcc.stage") {
         return Err(Error::Dump);
     }
@@ -143,9 +147,12 @@ fn simplify<'c>(session: &'c Session, module: &mut Module<'c>, undefined: Undefi
     let editor = Editor::new(&session.context);
     isolate::drop_encodings(&editor, subject(module));
     declare_types(&session.context, subject(module));
+    loops::spell_out(&editor, subject(module));
+    products::spell_out(&editor, subject(module));
     tensors::spell_out(&editor, subject(module));
     decompose_softmax(session, module)?;
     session.run(module, "convert-elementwise-to-linalg, linalg-generalize-named-ops, lower-affine")?;
+    rank_zero::unwrap(&editor, subject(module));
     math::spell_out(&editor, subject(module));
     sums::gather_terms(&editor, subject(module));
     guard::define_everything(&editor, subject(module), undefined);

@@ -60,6 +60,17 @@ impl<'c, 'm> Scalars<'_, 'c, 'm> {
         self.op(&format!("{name} %a : $a to {to}"), &[value])
     }
 
+    pub fn to_index(self, integer: Value<'c, 'm>) -> Value<'c, 'm> {
+        match integer.r#type().to_string().as_str() {
+            "index" => integer,
+            ty => self.cast(
+                "arith.index_cast",
+                self.reinterpret(integer, ty.trim_start_matches(['u', 's'])),
+                "index",
+            ),
+        }
+    }
+
     pub fn as_f64(self, float: Value<'c, 'm>) -> Value<'c, 'm> {
         if float.r#type().to_string() == "f64" { float } else { self.cast("arith.extf", float, "f64") }
     }

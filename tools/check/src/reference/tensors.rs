@@ -44,7 +44,7 @@ pub(super) fn spell_out_reshapes<'c>(editor: &Editor<'c>, function: Op<'c, '_>) 
         let op = Spelling(Scalars { editor, anchor });
         let extents = op.declared_extents();
         if edit::name(anchor) == "tensor.reshape" {
-            let listed = |axis| op.to_index(op.0.extract(op.operand(1), &[op.0.index(axis as i64)]));
+            let listed = |axis| op.0.to_index(op.0.extract(op.operand(1), &[op.0.index(axis as i64)]));
             op.reshape(&(0..extents.len()).map(listed).collect_vec());
         } else if extents.iter().filter(|extent| matches!(extent.as_str(), "?" | "0")).count() > 1 {
             let [extents] = op.lists(1, ["static_output_shape"]);
@@ -103,7 +103,7 @@ impl<'e, 'c, 'm> Spelling<'e, 'c, 'm> {
             izip!(&shown, &at[leading..]).for_each(|(&axis, &index)| from[axis] = index);
             for (number, &axis) in (0..).zip(&gathered) {
                 let coordinate = s.extract(coordinates, &[&at[..leading], &[s.index(number)]].concat());
-                from[axis] = Self(s).to_index(coordinate);
+                from[axis] = s.to_index(coordinate);
             }
             s.extract(source, &from)
         });
@@ -266,16 +266,6 @@ impl<'e, 'c, 'm> Spelling<'e, 'c, 'm> {
         let rank = edit::shape(unpacked.r#type()).unwrap_or_default().0.len();
         let outer = Some(self.axes("outer_dims_perm")).filter(|axes| !axes.is_empty());
         (outer.unwrap_or_else(|| (0..rank).collect()), self.axes("inner_dims_pos"))
-    }
-
-    fn to_index(&self, integer: Value<'c, 'm>) -> Value<'c, 'm> {
-        match integer.r#type().to_string().as_str() {
-            "index" => integer,
-            ty => {
-                let signless = self.0.reinterpret(integer, ty.trim_start_matches(['u', 's']));
-                self.0.cast("arith.index_cast", signless, "index")
-            }
-        }
     }
 
     fn axes(&self, name: &str) -> Vec<usize> {

@@ -12,7 +12,7 @@ use super::{Allowance, epsilon, extend, map, nudge};
 use crate::reference::edit::Editor;
 
 /// The 4 in the bound above.
-const WALK_MARGIN: f64 = 4.0;
+pub const WALK_MARGIN: f64 = 4.0;
 
 /// Where a product sets a card's grid, a unit is at most 2^-24 of it, and its step loses at most four units.
 const LOSS_PER_PRODUCT: f64 = 4.0 / (1 << 24) as f64;

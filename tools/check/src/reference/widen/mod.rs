@@ -8,6 +8,7 @@ use itertools::Itertools;
 use melior::ir::operation::OperationLike;
 use melior::ir::{Value, ValueLike};
 
+pub(super) use self::bound::WALK_MARGIN;
 use self::sum::Sum;
 use super::edit::{self, Editor, Op};
 use super::generic::Generic;
@@ -29,6 +30,9 @@ const MATH_ULPS: f64 = 4.0;
 /// a unit at most, but an error that all weights share cancels, and so only the draws show its effect.
 const WEIGHT_ULPS: f64 = 2.0;
 
+/// An op that takes a value and a bound in f64. It gives the value, moved as the run says and rounded to its own type.
+pub(super) const NUDGE: &str = "check.nudge";
+
 /// What sums may err by, beyond rounding errors that fall at random.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Allowance {
@@ -49,6 +53,10 @@ pub(super) fn widen<'c, 'm>(
     for op in edit::ops(function, is_inexact) {
         nudge_math(editor, op, run);
     }
+    for op in edit::ops_named(function, &[NUDGE]) {
+        let inputs = [("value", edit::operand(op, 0)), ("bound", edit::operand(op, 1)), ("run", run)];
+        editor.replace(op, editor.value(op, &inputs, &nudge(&edit::result(op, 0).r#type().to_string())));
+    }
     for op in edit::ops_named(function, &["linalg.generic"]) {
         for output in 0..op.result_count() {
             if let Some(sum) = Sum::find(Generic::new(op), output) {
@@ -59,7 +67,7 @@ pub(super) fn widen<'c, 'm>(
 }
 
 /// The gap between 1 and the next number of a float type.
-fn epsilon(element: &str) -> Option<f64> {
+pub(super) fn epsilon(element: &str) -> Option<f64> {
     match element {
         "f16" => Some(half::f16::EPSILON.into()),
         "bf16" => Some(half::bf16::EPSILON.into()),
@@ -70,7 +78,7 @@ fn epsilon(element: &str) -> Option<f64> {
 }
 
 /// Text that defines `%to` as `%from` in f64.
-fn extend(to: &str, from: &str, element: &str) -> String {
+pub(super) fn extend(to: &str, from: &str, element: &str) -> String {
     let op = if element == "f64" { "bitcast" } else { "extf" };
     format!("%{to} = arith.{op} %{from} : {element} to f64")
 }
@@ -129,7 +137,7 @@ fn nudge_math<'c, 'm>(editor: &Editor<'c>, op: Op<'c, 'm>, run: Value<'c, 'm>) {
 
 /// Maps the elements of `tensors` to the `%out` that `body` defines, of type `to`. In `body`, the name of each
 /// tensor stands for its element.
-fn map<'c, 'm>(
+pub(super) fn map<'c, 'm>(
     editor: &Editor<'c>,
     anchor: Op<'c, 'm>,
     tensors: &[(&str, Value<'c, 'm>)],

@@ -280,7 +280,7 @@ fn matrix_work(statement: &Statement, rates: Rates) -> (u32, u32) {
     let names_any = |types: &[&str]| types.iter().any(|ty| shape_and_operands.contains(ty));
     let rate = if names_any(&["f16"]) {
         rates.f16
-    } else if names_any(&["i8", "iu8", "iu4", "fp8", "bf8"]) {
+    } else if names_any(&["i8", "iu8", "iu4", "fp8", "bf8", "f8f6f4"]) {
         rates.i8
     } else {
         rates.f32

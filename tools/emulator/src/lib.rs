@@ -26,6 +26,7 @@ mod decode;
 mod device;
 mod error;
 mod execute;
+mod float8;
 mod gpu;
 mod hip;
 mod isa;

@@ -4,6 +4,7 @@ mod arithmetic;
 mod card;
 mod dot;
 mod faults;
+mod float8;
 mod graphs;
 mod hazards;
 mod hip;

@@ -199,7 +199,11 @@ impl<'a> Effects<'a> {
         let side: u32 = shape.split(['_', 'x']).nth(1)?.parse().ok()?;
         let is_one_block = self.writes.count() * 64 == side * side;
         let is_double_rate = self.family >= Family::Cdna3 && self.is_xdl() && is_one_block;
-        Some(if is_double_rate { side / 4 } else { side / 2 })
+        // With an 8-bit factor, this one takes twice as long (LLVM's `SISchedule.td`).
+        let has_bytes =
+            ["cbsz", "blgp"].iter().any(|field| self.statements[0].number(field).unwrap_or(0) < 2);
+        let is_long = shape.ends_with("f8f6f4") && has_bytes;
+        Some(if is_double_rate && !is_long { side / 4 } else { side / 2 })
     }
 }
 

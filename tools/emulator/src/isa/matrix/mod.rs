@@ -10,12 +10,13 @@ use super::{Action, Translation, unknown};
 use crate::chip::Family;
 use crate::decode::{Statement, Value};
 use crate::error::Status;
+use crate::float8::Float8;
 use crate::number::{element, narrow_bfloat, narrow_half, widen_bfloat};
 use crate::simd::{self, Line};
 use crate::wave::{Fault, Site, Wave, sgpr};
 
 const SIDE: usize = 16;
-const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 128;
 
 /// A tile's operands as f32, in which the products of integers, and all their sums here, are exact too.
 pub(crate) struct Panels {
@@ -35,6 +36,8 @@ enum Element {
     F32,
     F16,
     Bf16,
+    /// Each factor has a format of its own.
+    Float8,
     /// Of so many bits.
     Integer(u32),
 }
@@ -45,6 +48,7 @@ impl Element {
             "f32" => Self::F32,
             "f16" => Self::F16,
             "bf16" => Self::Bf16,
+            "fp8" | "bf8" | "f8f6f4" => Self::Float8,
             "i32" => Self::Integer(32),
             "i8" | "iu8" => Self::Integer(8),
             "iu4" => Self::Integer(4),
@@ -56,6 +60,7 @@ impl Element {
         match self {
             Self::F32 => 1,
             Self::F16 | Self::Bf16 => 2,
+            Self::Float8 => 4,
             Self::Integer(bits) => 32 / bits as usize,
         }
     }
@@ -65,6 +70,8 @@ pub(crate) struct Multiply {
     input: Element,
     output: Element,
     signed: [bool; 2],
+    /// Empty unless the factors are 8-bit floats.
+    formats: Vec<&'static Float8>,
     clamp: bool,
     /// `None` adds by IEEE FMAs.
     adder: Option<Adder>,
@@ -117,11 +124,23 @@ fn source(
     Ok((changed[0], count))
 }
 
+/// The formats of A and B are at the end of the name, or else in the fields that other instructions use to broadcast.
+fn float8_formats(statement: &Statement, family: Family) -> Translation<Vec<&'static Float8>> {
+    let names = if statement.mnemonic.ends_with("f8f6f4") {
+        let name = |field| ["fp8", "bf8"].get(statement.number(field).unwrap_or(0) as usize).copied();
+        let names: Option<Vec<_>> = ["cbsz", "blgp"].into_iter().map(name).collect();
+        names.ok_or("floats of 6 and 4 bits are not emulated")?
+    } else if ["cbsz", "abid", "blgp"].into_iter().any(|modifier| statement.has(modifier)) {
+        return Err("broadcasts within a matrix instruction are not emulated".into());
+    } else {
+        statement.mnemonic.split('_').collect()
+    };
+    Ok(names.into_iter().filter_map(|name| Float8::named(name, family)).collect())
+}
+
 impl Multiply {
     fn new(builder: &mut Builder, shape: Shape, statement: &Statement) -> Translation<Self> {
-        if ["cbsz", "abid", "blgp"].into_iter().any(|modifier| statement.has(modifier)) {
-            return Err("broadcasts within a matrix instruction are not emulated".into());
-        }
+        let formats = float8_formats(statement, builder.family)?;
         let mut source = |index| source(builder, shape, statement, index);
         let (factors, addend) = ([source(0)?, source(1)?], source(2)?);
         let Value::Vector { first, count } = statement.operand(0)?.value else { return Err(unknown()) };
@@ -147,6 +166,7 @@ impl Multiply {
             input: shape.input,
             output: shape.output,
             signed,
+            formats,
             clamp: statement.has("clamp"),
             adder,
             has_small_blocks: shape.has_small_blocks(),
@@ -205,8 +225,8 @@ impl Multiply {
 
     #[inline(always)]
     fn multiply(&self, wave: &mut Wave, tile: &Tile, Panels { factors, sums }: &mut Panels) {
-        for ((segments, lines), signed) in tile.factors.iter().zip(&mut *factors).zip(self.signed) {
-            self.unpack(wave, segments, signed, lines);
+        for (factor, (segments, lines)) in tile.factors.iter().zip(&mut *factors).enumerate() {
+            self.unpack(wave, segments, factor, lines);
         }
         let depth = tile.factors[0].len() * self.input.per_dword();
         let (columns, rows) = (&factors[0][..depth], &factors[1][..depth]);
@@ -234,7 +254,7 @@ impl Multiply {
                 Element::F32 => line(|lane| f32::from_bits(addends[lane])),
                 Element::F16 => simd::widen_halves(addends)[row.part as usize],
                 Element::Bf16 => line(|lane| widen_bfloat(addends[lane] >> (16 * row.part))),
-                Element::Integer(_) => Line::default(),
+                Element::Integer(_) | Element::Float8 => Line::default(),
             };
         }
         match self.adder {
@@ -254,7 +274,8 @@ impl Multiply {
 
     /// Widens a factor to one line for each k.
     #[inline(always)]
-    fn unpack(&self, wave: &Wave, segments: &[Segment], signed: bool, lines: &mut [Line; MAX_DEPTH]) {
+    fn unpack(&self, wave: &Wave, segments: &[Segment], factor: usize, lines: &mut [Line; MAX_DEPTH]) {
+        let signed = self.signed[factor];
         for (position, &index) in segments.iter().enumerate() {
             let dwords = segment(wave, index);
             match self.input {
@@ -263,6 +284,12 @@ impl Multiply {
                 Element::Bf16 => {
                     lines[2 * position] = line(|lane| widen_bfloat(dwords[lane]));
                     lines[2 * position + 1] = line(|lane| widen_bfloat(dwords[lane] >> 16));
+                }
+                Element::Float8 => {
+                    let format = self.formats[factor];
+                    for part in 0..4 {
+                        lines[4 * position + part] = line(|lane| format.widen(dwords[lane] >> (8 * part)));
+                    }
                 }
                 Element::Integer(bits) => {
                     let count = self.input.per_dword();
@@ -289,6 +316,7 @@ impl Multiply {
             Element::F32 => each_lane(|lane| sums[lane].to_bits()),
             Element::F16 => each_lane(|lane| insert(lane, narrow_half(sums[lane]))),
             Element::Bf16 => each_lane(|lane| insert(lane, narrow_bfloat(sums[lane]))),
+            Element::Float8 => unreachable!("no instruction sums in 8 bits"),
             Element::Integer(_) => each_lane(|lane| {
                 // Adding 1.5 * 2^23 leaves an integer under 2^22 in the low bits, which unlike `as`
                 // vectorises.

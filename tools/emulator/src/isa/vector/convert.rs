@@ -2,12 +2,34 @@
 
 use super::Variant;
 use super::integer::identity;
-use super::operation::Type::{Bf16, F16, F16Pair, F32, I16, I32, U16, U32};
+use super::operation::Type::{Bf16, F16, F16Pair, F32, I16, I32, U16, U32, U64};
 use super::operation::{Operation, fast, slow};
+use crate::float8::Float8;
 use crate::number::{narrow_bfloat, narrow_half, narrow_half_directed, widen_half};
 
-pub(super) fn operation(name: &str, _: Variant) -> Option<Operation> {
-    name.strip_prefix("cvt_").and_then(single).or_else(|| packing(name))
+pub(super) fn operation(name: &str, variant: Variant) -> Option<Operation> {
+    let conversion = |types| single(types).or_else(|| of_float8(types, variant));
+    name.strip_prefix("cvt_").and_then(conversion).or_else(|| packing(name))
+}
+
+fn of_float8(types: &str, variant: Variant) -> Option<Operation> {
+    let format = |name| Float8::named(name, variant.family);
+    Some(match types.split('_').collect::<Vec<_>>()[..] {
+        ["f32", name] => {
+            let (format, shift) = (format(name)?, 8 * variant.statement.number("byte_sel").unwrap_or(0));
+            slow(move |a: u32| format.widen(a >> shift))
+        }
+        ["pk", "f32", name] => {
+            let format = format(name)?;
+            let widen = move |byte: u32| u64::from(format.widen(byte).to_bits());
+            slow(move |a: u32| widen(a) | widen(a >> 8) << 32).typed(&[U16], U64)
+        }
+        ["pk", name, "f32"] => {
+            let format = format(name)?;
+            slow(move |a: f32, b: f32| format.narrow(a) | format.narrow(b) << 8).typed(&[F32, F32], U16)
+        }
+        _ => return None,
+    })
 }
 
 fn single(types: &str) -> Option<Operation> {

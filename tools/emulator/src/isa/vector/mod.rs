@@ -16,6 +16,7 @@ use operation::{Operation, Type};
 
 use super::builder::Builder;
 use super::{Arithmetic, Translation, cross_lane, unknown};
+use crate::chip::Family;
 use crate::decode::{Operand, Statement, Value};
 use crate::wave::{Field, mode, sgpr};
 
@@ -27,6 +28,7 @@ struct Variant<'a> {
     /// The descriptor's IEEE bit, under which `min` and `max` propagate signalling NaNs.
     ieee: bool,
     arithmetic: Option<Arithmetic>,
+    family: Family,
 }
 
 impl Variant<'_> {
@@ -68,8 +70,8 @@ impl Expansion {
             _ => stem.strip_suffix("acc").map_or((stem, false), |stem| (stem, true)),
         };
         let ieee = builder.descriptor.mode & mode::IEEE != 0;
-        let variant =
-            Variant { statement, clamp: statement.has("clamp"), ieee, arithmetic: builder.arithmetic };
+        let (arithmetic, family) = (builder.arithmetic, builder.family);
+        let variant = Variant { statement, clamp: statement.has("clamp"), ieee, arithmetic, family };
         let operation = variant.operation(&format!("{stem}_{rest}")).ok_or_else(unknown)?;
         let targets = match operation.result {
             // A comparison that writes EXEC or SCC may name no target.
@@ -96,8 +98,9 @@ impl Expansion {
         if operation.has_flag {
             target.flag = statement.scalar_target(1)?.0;
         }
-        // GCN's one- and two-source 16-bit instructions clear the high half.
-        if !builder.family.is_rdna() && sources.len() < 3 && !statement.has("op_sel") {
+        // GCN's one- and two-source 16-bit instructions clear the high half. Those that can pick a half keep the other.
+        let can_pick = statement.has("op_sel") || statement.contains_any(&["fp8", "bf8"]);
+        if !builder.family.is_rdna() && sources.len() < 3 && !can_pick {
             target.unused = Unused::Zeroed;
         }
         expansion.read_modifiers(statement);

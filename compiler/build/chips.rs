@@ -21,8 +21,13 @@ const CHIP_NUMBERS: [&str; 10] = [
     "dram_gb_per_s",
 ];
 const STEP_NUMBERS: [&str; 6] = ["m", "n", "k", "cycles", "operand_elements", "row_run"];
-const STEP_ENUMS: [(&str, &str); 4] =
-    [("unit", "Unit"), ("operand", "ElementType"), ("accumulator", "ElementType"), ("signs", "Signs")];
+const STEP_ENUMS: [(&str, &str); 5] = [
+    ("unit", "Unit"),
+    ("operand", "ElementType"),
+    ("second_operand", "ElementType"),
+    ("accumulator", "ElementType"),
+    ("signs", "Signs"),
+];
 
 pub fn generate() -> Result<()> {
     let records = TableGenParser::new().add_source_file("src/chip/chips.td").parse()?;
@@ -49,9 +54,10 @@ fn chip(record: Record) -> Result<String> {
 fn multiply_step(record: Record) -> Result<String> {
     let variant = |(field, ty)| Ok(format!("{field}: {ty}::{}, ", record.def_value(field)?.name()?));
     Ok(format!(
-        "MultiplyStep {{ name: {:?}, intrinsic: {:?}, {} {} }}",
+        "MultiplyStep {{ name: {:?}, intrinsic: {:?}, settings: &{:?}, {} {} }}",
         record.str_value("name")?,
         Some(record.str_value("intrinsic")?).filter(|name| !name.is_empty()),
+        record.list_of_ints_value("settings")?,
         STEP_ENUMS.into_iter().map(variant).collect::<Result<String>>()?,
         numbers(record, &STEP_NUMBERS)?,
     ))

@@ -13,10 +13,21 @@ def Fma : Variant;
 
 def I8 : Variant;
 def I32 : Variant;
+def I64 : Variant;
 def F16 : Variant;
 def Bf16 : Variant;
 def F32 : Variant;
 def F64 : Variant;
+
+// An 8-bit float, with its name and its number in AMD's instructions.
+class Float8<string word, int number> : Variant {
+  string spelling = word;
+  int format = number;
+}
+def F8E4M3FN : Float8<"fp8", 0>;
+def F8E5M2 : Float8<"bf8", 1>;
+def F8E4M3FNUZ : Float8<"fp8", 0>;
+def F8E5M2FNUZ : Float8<"bf8", 1>;
 
 def Any : Variant;
 def BothSigned : Variant;
@@ -25,6 +36,7 @@ def BothUnsigned : Variant;
 class MultiplyStep<string mnemonic, Variant on, Variant in_type, int side, int depth, int cost, Variant takes> {
   Variant unit = on;
   Variant operand = in_type;
+  Variant second_operand = in_type;
   Variant accumulator = !cond(!eq(in_type, I8) : I32, !eq(in_type, F16) : F32, !eq(in_type, Bf16) : F32,
                               true : in_type);
   Variant signs = takes;
@@ -35,6 +47,7 @@ class MultiplyStep<string mnemonic, Variant on, Variant in_type, int side, int d
   int operand_elements = depth;
   int row_run = 1;
   string intrinsic = "";
+  list<int> settings = [];
   string name = mnemonic # "_" # !tolower(!cast<string>(accumulator)) # "_"
               # !if(!eq(side, 1), "", side # "x" # side # "x" # depth # "_")
               # !if(!eq(takes, BothUnsigned), "u8", !tolower(!cast<string>(in_type)));
@@ -56,6 +69,38 @@ class CdnaMfma<Variant type, int depth, int cost>
   let row_run = 4;
 }
 
+// The name ends with the formats of both operands, as in `wmma_f32_16x16x16_fp8_bf8`.
+class Float8Step<string mnemonic, Variant on, Float8 a, Float8 b, int depth, int cost>
+    : MultiplyStep<mnemonic, on, a, 16, depth, cost, Any> {
+  let second_operand = b;
+  let accumulator = F32;
+  let name = mnemonic # "_f32_16x16x" # depth # "_" # a.spelling # "_" # b.spelling;
+  let intrinsic = "llvm.amdgcn." # mnemonic # ".f32.16x16x" # depth # "." # a.spelling # "." # b.spelling;
+}
+
+class Rdna4Float8<Float8 a, Float8 b> : Float8Step<"wmma", Wmma, a, b, 16, 8> {
+  let operand_elements = 8;
+  let row_run = 8;
+}
+
+class Cdna3Float8<Float8 a, Float8 b> : Float8Step<"mfma", Mfma, a, b, 32, 16> {
+  let operand_elements = 8;
+  let row_run = 4;
+  let settings = [0, 0, 0];
+}
+
+// Only this shape has the chip's full rate. With both scales 0, LLVM picks the form that has none.
+class Cdna4Float8<Float8 a, Float8 b> : Float8Step<"mfma", Mfma, a, b, 128, 32> {
+  let operand_elements = 32;
+  let row_run = 4;
+  let intrinsic = "llvm.amdgcn.mfma.scale.f32.16x16x128.f8f6f4";
+  let settings = [a.format, b.format, 0, 0, 0, 0];
+}
+
+// The pairs of operands in the Open Compute Project's formats, and in CDNA3's own.
+defvar ocp = [[F8E4M3FN, F8E4M3FN], [F8E4M3FN, F8E5M2], [F8E5M2, F8E4M3FN], [F8E5M2, F8E5M2]];
+defvar fnuz = [[F8E4M3FNUZ, F8E4M3FNUZ], [F8E4M3FNUZ, F8E5M2FNUZ], [F8E5M2FNUZ, F8E4M3FNUZ], [F8E5M2FNUZ, F8E5M2FNUZ]];
+
 class PackedDot<string callee, Variant type, int depth, int cost, Variant takes = Any>
     : MultiplyStep<"dot" # depth, Dot, type, 1, depth, cost, takes> {
   let intrinsic = "llvm.amdgcn." # callee;
@@ -65,7 +110,8 @@ class Bf16Dot<int cost> : PackedDot<"fdot2.f32.bf16", Bf16, 2, cost>;
 
 class ScalarFma<Variant type, int cost> : MultiplyStep<"fma", Fma, type, 1, 1, cost, Any>;
 
-// What every chip has. `issue` is the cycles of a full-rate instruction; a 32-bit multiply takes four times that.
+// What every chip has. `issue` is the cycles of a full-rate instruction; a 32-bit multiply takes four times that,
+// and a 64-bit one is three of those.
 class VectorSteps<int issue, int f64_cycles> {
   list<MultiplyStep> steps = [
     PackedDot<"fdot2", F16, 2, issue>,
@@ -74,6 +120,7 @@ class VectorSteps<int issue, int f64_cycles> {
     ScalarFma<F32, issue>,
     ScalarFma<F64, f64_cycles>,
     ScalarFma<I32, !mul(issue, 4)>,
+    ScalarFma<I64, !mul(issue, 12)>,
   ];
 }
 
@@ -131,10 +178,12 @@ class Cdna<string generation, list<MultiplyStep> own_steps> {
 }
 
 class Cdna2 : Cdna<"CDNA2", [CdnaMfma<F16, 16, 32>, CdnaMfma<Bf16, 16, 32>, CdnaMfma<I8, 16, 32>]>;
-class Cdna3 : Cdna<"CDNA3", [CdnaMfma<F16, 16, 16>, CdnaMfma<Bf16, 16, 16>, CdnaMfma<I8, 32, 16>]> {
+class Cdna3 : Cdna<"CDNA3", [CdnaMfma<F16, 16, 16>, CdnaMfma<Bf16, 16, 16>, CdnaMfma<I8, 32, 16>]
+                            # !foreach(pair, fnuz, !cast<MultiplyStep>(Cdna3Float8<pair[0], pair[1]>))> {
   let hazards = [Shortcut, WideStore];
 }
-class Cdna4 : Cdna<"CDNA4", [CdnaMfma<F16, 32, 16>, CdnaMfma<Bf16, 32, 16>, CdnaMfma<I8, 64, 16>, Bf16Dot<4>]> {
+class Cdna4 : Cdna<"CDNA4", [CdnaMfma<F16, 32, 16>, CdnaMfma<Bf16, 32, 16>, CdnaMfma<I8, 64, 16>]
+                            # !foreach(pair, ocp, !cast<MultiplyStep>(Cdna4Float8<pair[0], pair[1]>)) # [Bf16Dot<4>]> {
   int lds_bytes = 163840;
   let lds_bytes_per_core = 163840;
   let hazards = [Shortcut, WideStore, PackedFmaOpSel];
@@ -162,7 +211,9 @@ class Rdna35<int vgprs> : Rdna3<vgprs> {
 }
 class Rdna4
     : Rdna<"RDNA4", 1536, 64,
-           [Rdna4Wmma<F16, 16>, Rdna4Wmma<Bf16, 16>, Rdna4Wmma<I8, 8>, Bf16Dot<1>] # VectorSteps<1, 32>.steps>;
+           [Rdna4Wmma<F16, 16>, Rdna4Wmma<Bf16, 16>, Rdna4Wmma<I8, 8>]
+           # !foreach(pair, ocp, !cast<MultiplyStep>(Rdna4Float8<pair[0], pair[1]>))
+           # [Bf16Dot<1>] # VectorSteps<1, 32>.steps>;
 
 //===----------------------------------------------------------------------===//
 // Chips: compute units, MHz, GB/s, products, and the family

@@ -66,6 +66,8 @@ pub(crate) struct MultiplyStep {
     pub name: &'static str,
     pub unit: Unit,
     pub operand: ElementType,
+    /// The type of B. It differs from A's only where both are 8-bit floats.
+    pub second_operand: ElementType,
     pub accumulator: ElementType,
     pub signs: Signs,
     pub m: u32,
@@ -77,8 +79,10 @@ pub(crate) struct MultiplyStep {
     /// `lane % m` of A and column `lane % n` of B. Where that is less than k, the groups of n lanes
     /// share k out, in the same way for both operands.
     pub operand_elements: u32,
-    /// The LLVM intrinsic of a dot product. It takes A, B, C and a flag to clamp.
+    /// The LLVM intrinsic of a dot product, which takes A, B, C and a flag to clamp. Or that of a product of
+    /// 8-bit floats, which takes A, B, C and the `settings`.
     pub intrinsic: Option<&'static str>,
+    pub settings: &'static [i64],
     /// The layout of a matrix unit's result. Element i of a lane is in column `lane % n` and row
     /// `(i / row_run) * row_run * (wave_size / n) + (lane / n) * row_run + i % row_run`.
     pub row_run: u32,
@@ -110,6 +114,12 @@ impl MultiplyStep {
 impl Chip {
     pub fn has(&self, hazard: Hazard) -> bool {
         self.hazards.contains(&hazard)
+    }
+
+    /// What the chip's instructions call an 8-bit float, if they have it. They convert those that they multiply.
+    pub fn name_of(&self, element: ElementType) -> Option<&'static str> {
+        let is_own = |step: &&MultiplyStep| [step.operand, step.second_operand] == [element; 2];
+        self.multiply_steps.iter().find(is_own)?.name.rsplit('_').next().filter(|_| element.is_small_float())
     }
 
     /// The last word of a raw buffer's descriptor: a 32-bit format, and on RDNA, whose default wave has

@@ -166,7 +166,7 @@ impl Config {
             Strategy::Attention => return self.attention(&flat, chip).map(Schedule::Attention),
             _ => {}
         }
-        let product = Product::recognise(&flat)?.shaped(kernel, self.strategy)?;
+        let product = Product::recognise(&flat, chip)?.shaped(kernel, self.strategy)?;
         let tiling = self.tiling(&product, chip)?;
         check_tile(&product, &tiling)?;
         let usage = Estimator::new(&product, &Footprint::of(&flat), chip, 1).usage(&tiling);

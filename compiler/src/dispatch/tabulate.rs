@@ -68,8 +68,13 @@ impl Tabulator<'_, '_> {
     /// Lays a constant filter out. Its widening stays in the kernel, where it selects the instruction.
     fn pack(&mut self, factor: &Factor, image: &Factor) -> Option<Kernel> {
         let widening = factor.value.as_widening().filter(|_| image.value.as_widening().is_some());
-        let stored = widening.map_or(&factor.value, |(_, narrow)| narrow);
-        if !self.is_constant(&factor.value) || factor.tensor.is_none() || factor.loops.is_empty() {
+        let (whole, widening) = match packed_part(factor) {
+            Some(part) => (part, None),
+            None if unpacks(&factor.value) => return None,
+            None => (factor.value.clone(), widening),
+        };
+        let stored = widening.map_or(&whole, |(_, narrow)| narrow);
+        if !self.is_constant(&whole) || factor.tensor.is_none() || factor.loops.is_empty() {
             return None;
         }
         let order = factor.loops.iter().copied().sorted_by_key(|&n| image.filter_rank(n)).collect_vec();
@@ -90,7 +95,7 @@ impl Tabulator<'_, '_> {
         };
         let widened =
             widening.map_or(table.clone(), |(cast, _)| Scalar::op(cast, factor.value.element(), [table]));
-        self.done.insert(factor.value.clone(), widened);
+        self.done.insert(whole, widened);
         packing
     }
 
@@ -201,7 +206,26 @@ impl Tabulator<'_, '_> {
     }
 }
 
+/// Whether it widens many packed elements, so that a table of it would be larger than they are.
+fn unpacks(scalar: &Scalar) -> bool {
+    let is_packed = |node: &Scalar| node.as_load().is_some() && bits::is_packed(node.element());
+    !bits::is_packed(scalar.element())
+        && !scalar.used_loops().is_empty()
+        && scalar.nodes().iter().any(is_packed)
+}
+
+/// The packed elements from which a factor is computed, if they are in bounds at every point.
+fn packed_part(factor: &Factor) -> Option<Scalar> {
+    let nodes = factor.value.nodes();
+    let part =
+        nodes.iter().rfind(|node| bits::is_packed(node.element()) && node.used_loops() == factor.loops)?;
+    (part.guard_count() == factor.value.guard_count()).then(|| part.clone())
+}
+
 fn is_worth_a_table(scalar: &Scalar) -> bool {
+    if unpacks(scalar) {
+        return false;
+    }
     let nodes = scalar.without_widening().nodes();
     let ops = nodes.iter().filter(|node| matches!(node.node(), Node::Op(..))).count();
     match nodes.iter().filter_map(Scalar::as_load).count() {

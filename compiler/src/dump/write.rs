@@ -10,7 +10,7 @@ use super::{Choice, PREFIX};
 use crate::diagnostic::{Diagnostic, Place};
 use crate::ir::{
     Batch, Constants, Element, Function, Kernel, LoopId, Program, Requirement, Storage, Store, Tensor,
-    TensorId, TensorType,
+    TensorId, TensorType, bits,
 };
 use crate::stage::Stage;
 use crate::{input, mlir};
@@ -183,6 +183,10 @@ fn global(number: usize, Tensor { ty, storage }: &Tensor, constants: &Constants)
         _ if bytes.is_empty() => String::new(),
         Element::I1 if bytes.iter().all_equal() => (bytes[0] == 1).to_string(),
         Element::I1 => format!("\"0x{}\"", hex::encode(bytes.chunks(8).map(packed).collect_vec())),
+        element if bits::attribute_bytes(element) < element.bytes() => {
+            let stored = bytes.chunks(element.bytes()).map(|bytes| &bytes[..bits::attribute_bytes(element)]);
+            format!("\"0x{}\"", hex::encode(stored.collect_vec().concat()))
+        }
         _ => format!("\"0x{}\"", hex::encode(bytes)),
     };
     Some(format!(

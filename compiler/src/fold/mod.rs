@@ -2,6 +2,8 @@
 //!
 //! It comes after the choice of implementations, so that what they do to a constant costs nothing at run time.
 
+mod pack;
+
 use std::collections::{HashMap, HashSet};
 
 use crate::ir::{Call, Constants, Folder, Index, Kernel, Program, Step, Storage, Tensor};

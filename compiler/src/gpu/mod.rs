@@ -71,8 +71,9 @@ fn arguments(gpu: &GpuKernel, values: &[Value]) -> Arguments {
     let sizes = (0..gpu.kernel.size_count).map(|_| next()).collect();
     let status = word.map(|word| Status { word, first_message: next(), messages: gpu.messages.clone() });
     let lengths = gpu.kernel.tensors.iter().map(|ty| ty.shape[0].clone()).collect();
+    let elements = gpu.kernel.tensors.iter().map(|ty| ty.element).collect();
     let written = gpu.kernel.stores.iter().map(|store| store.tensor).collect();
-    Arguments { tensors, lengths, written, sizes, status, first_workgroup: next() }
+    Arguments { tensors, lengths, elements, written, sizes, status, first_workgroup: next() }
 }
 
 fn lds_array<'c>(b: &Builder<'c>, bytes: u32) -> melior::ir::Operation<'c> {

@@ -32,8 +32,8 @@ impl<'m> Op<'m> {
             )
         })?;
         let is_dense = attribute.is_some_and(|attribute| attribute.is_dense_elements());
-        let (is_splat, needed) =
-            (is_dense && bytes.len() == element.bytes(), count.saturating_mul(element.bytes()));
+        let stride = bits::attribute_bytes(element);
+        let (is_splat, needed) = (is_dense && bytes.len() == stride, count.saturating_mul(stride));
         match element {
             // `dense` packs truth values into bits.
             Element::I1 if is_splat && matches!(bytes, [0 | 0xFF]) => Ok(vec![bytes[0] & 1].into()),
@@ -43,7 +43,11 @@ impl<'m> Op<'m> {
                 bytes.len()
             ))),
             Element::I1 => Ok(bytes.iter().map(|&byte| u8::from(byte != 0)).collect()),
-            _ => Ok(bytes.into()),
+            _ if element.bits() as usize == 8 * element.bytes() => Ok(bytes.into()),
+            _ => {
+                let values = bytes.chunks(stride).map(|stored| bits::wrapped(element, bits::bits_of(stored)));
+                Ok(values.flat_map(|value| value.to_le_bytes().into_iter().take(element.bytes())).collect())
+            }
         }
     }
 

@@ -50,7 +50,7 @@ fn label(ty: Type, attributes: Option<DictionaryAttribute>) -> Result<Label, &'s
     }
     let is_unsigned = match attribute("rcc.unsigned") {
         Some(mark) if !mark.is_unit() => return Err("`rcc.unsigned` takes no value"),
-        Some(_) if !can_be_unsigned => return Err("`rcc.unsigned` is for integers of 8 to 64 bits"),
+        Some(_) if !can_be_unsigned => return Err("`rcc.unsigned` is for integers of 2 to 64 bits"),
         Some(_) => true,
         None => can_be_unsigned && IntegerType::try_from(element).is_ok_and(|ty| ty.is_unsigned()),
     };

@@ -2,10 +2,49 @@
 
 use half::{bf16, f16};
 
-use super::Element;
+use super::{Element, SmallFloat, Specials};
 
 pub fn width(element: Element) -> u32 {
-    if element == Element::I1 { 1 } else { element.bytes() as u32 * 8 }
+    element.bits()
+}
+
+/// How many elements of a constant share a byte in the GPU's memory.
+pub fn per_byte(element: Element) -> usize {
+    if element == Element::I1 { 1 } else { (8 / element.bits().next_power_of_two() as usize).max(1) }
+}
+
+pub fn is_packed(element: Element) -> bool {
+    per_byte(element) > 1
+}
+
+/// The bytes of an element in MLIR's attributes, which unlike rcc's need not be a power of two.
+pub fn attribute_bytes(element: Element) -> usize {
+    element.bits().div_ceil(8) as usize
+}
+
+/// Whether every value of `narrow` is one of `wide`. An integer counts with either sign.
+pub fn holds(wide: Element, narrow: Element) -> bool {
+    match (narrow, SmallFloat::of(wide)) {
+        _ if wide == narrow => true,
+        (_, Some(format)) => {
+            narrow == Element::F4E2M1FN && matches!(format.specials, Specials::Ieee | Specials::TopIsNan)
+        }
+        (Element::F8E8M0FNU, _) => wide.is_float() && wide != Element::F16,
+        _ if wide.is_float() == narrow.is_float() => wide.bits() > narrow.bits(),
+        _ => wide.is_float() && narrow.bits() <= 8,
+    }
+}
+
+/// The greatest value of a float type, which is infinite if it can be.
+pub fn highest(element: Element) -> u64 {
+    match SmallFloat::of(element) {
+        Some(format) if format.specials != Specials::Ieee => format.largest(),
+        _ => rounded(element, f64::INFINITY),
+    }
+}
+
+pub fn lowest(element: Element) -> u64 {
+    if element == Element::F8E8M0FNU { 0 } else { highest(element) | sign_bit(element) }
 }
 
 pub fn sign_bit(element: Element) -> u64 {
@@ -27,7 +66,7 @@ pub fn float(element: Element, bits: u64) -> f64 {
         Element::F16 => f16::from_bits(bits as u16).to_f64(),
         Element::Bf16 => bf16::from_bits(bits as u16).to_f64(),
         Element::F32 => f32::from_bits(bits as u32).into(),
-        _ => f64::from_bits(bits),
+        _ => SmallFloat::of(element).map_or(f64::from_bits(bits), |format| format.value(bits)),
     }
 }
 
@@ -37,7 +76,7 @@ pub fn rounded(element: Element, value: f64) -> u64 {
         Element::F16 => f16::from_f32(rounded_to_odd(value)).to_bits().into(),
         Element::Bf16 => bf16::from_f32(rounded_to_odd(value)).to_bits().into(),
         Element::F32 => (value as f32).to_bits().into(),
-        _ => value.to_bits(),
+        _ => SmallFloat::of(element).map_or(value.to_bits(), |format| format.rounded(value)),
     }
 }
 

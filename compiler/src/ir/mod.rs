@@ -20,6 +20,7 @@ mod reduction;
 mod scalar;
 mod scatter;
 mod shared;
+mod small_float;
 mod user;
 mod verify;
 
@@ -36,5 +37,6 @@ pub use rcc_runtime::ElementType as Element;
 pub use reduction::{Accumulator, Reduction, Slice};
 pub use scalar::{Node, Scalar};
 pub use shared::Shared;
+pub use small_float::{SmallFloat, Specials};
 pub use user::{Object, Parameter, UserArgument, UserCall, UserKernel};
 pub use verify::verify;

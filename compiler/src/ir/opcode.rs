@@ -11,8 +11,8 @@ use strum::{FromRepr, IntoStaticStr};
 
 use self::Lowering::*;
 use self::Rule::*;
-use super::Element;
-use super::bits::{float, rounded, sign_bit, signed, width, wrapped};
+use super::bits::{float, highest, lowest, rounded, sign_bit, signed, width, wrapped};
+use super::{Element, SmallFloat};
 
 /// What is known of one op.
 pub struct Row {
@@ -101,10 +101,10 @@ opcodes! {
     DivF "arith.divf" Float2(|a, b| a / b);
     RemF "arith.remf" Float2(libm::fmod), lowering: Wide;
     NegF "arith.negf" Float1(|x| -x);
-    MaximumF "arith.maximumf" Float2(libm::fmaximum), identity: Some(|ty| rounded(ty, f64::NEG_INFINITY));
-    MinimumF "arith.minimumf" Float2(libm::fminimum), identity: Some(|ty| rounded(ty, f64::INFINITY));
-    MaxNumF "arith.maxnumf" Float2(libm::fmaximum_num), identity: Some(|ty| rounded(ty, f64::NAN));
-    MinNumF "arith.minnumf" Float2(libm::fminimum_num), identity: Some(|ty| rounded(ty, f64::NAN));
+    MaximumF "arith.maximumf" Float2(libm::fmaximum), identity: Some(lowest);
+    MinimumF "arith.minimumf" Float2(libm::fminimum), identity: Some(highest);
+    MaxNumF "arith.maxnumf" Float2(libm::fmaximum_num), identity: Some(|ty| nan_or(ty, lowest(ty)));
+    MinNumF "arith.minnumf" Float2(libm::fminimum_num), identity: Some(|ty| nan_or(ty, highest(ty)));
     AbsF "math.absf" Float1(f64::abs);
     CopySign "math.copysign" Float2(f64::copysign);
     Fma "math.fma" Float3(libm::fma);
@@ -295,7 +295,16 @@ impl From<Opcode> for &'static str {
     }
 }
 
+/// NaN, unless the type has none.
+fn nan_or(element: Element, otherwise: u64) -> u64 {
+    Some(rounded(element, f64::NAN)).filter(|&bits| float(element, bits).is_nan()).unwrap_or(otherwise)
+}
+
 fn is_normal(element: Element, bits: u64) -> bool {
+    if let Some(format) = SmallFloat::of(element) {
+        return (libm::ldexp(1.0, format.least_exponent())..f64::INFINITY)
+            .contains(&format.value(bits).abs());
+    }
     let exponent = rounded(element, f64::INFINITY);
     bits & exponent != 0 && bits & exponent != exponent
 }

@@ -191,7 +191,8 @@ impl Scalar {
     /// The cast and its operand, if this is an exact conversion to a wider type.
     pub fn as_widening(&self) -> Option<(Opcode, &Self)> {
         let mut casts = [Opcode::ExtF, Opcode::ExtSI, Opcode::ExtUI].into_iter();
-        casts.find_map(|cast| Some((cast, self.operands_of(cast)?.first()?)))
+        let (cast, narrow) = casts.find_map(|cast| Some((cast, self.operands_of(cast)?.first()?)))?;
+        super::bits::holds(self.element(), narrow.element()).then_some((cast, narrow))
     }
 
     pub fn without_widening(&self) -> &Self {

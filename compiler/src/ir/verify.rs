@@ -98,7 +98,7 @@ impl Scope<'_> {
 
     fn node(&self, node: &Node, element: Element) -> Outcome {
         let is_well_typed = match node {
-            Node::Constant(bits) => element.is_float() || *bits == super::bits::wrapped(element, *bits),
+            Node::Constant(bits) => *bits == super::bits::wrapped(element, *bits),
             Node::Index(_) => element == Element::I64,
             Node::Load { tensor, at } => return self.access(*tensor, at, element),
             Node::Guard { value, outside, .. } => [value.element(), outside.element()] == [element; 2],

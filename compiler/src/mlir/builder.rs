@@ -34,8 +34,10 @@ impl From<Element> for Type {
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            // LLVM has no such floats, so they are integers to it.
+            Self::Scalar(element) if element.is_small_float() => write!(f, "i{}", element.bits()),
             Self::Scalar(element) => write!(f, "{element}"),
-            Self::Vector(length, element) => write!(f, "vector<{length}x{element}>"),
+            Self::Vector(length, element) => write!(f, "vector<{length}x{}>", Self::Scalar(*element)),
             Self::Pointer(space) => write!(f, "!llvm.ptr<{space}>"),
             Self::Index => f.write_str("index"),
         }

@@ -92,6 +92,7 @@ impl OnChip {
             let (mut lowered, origins) = config::lower(program, &self.variants);
             folding.run(&mut lowered);
             super::run::verify(&lowered)?;
+            folding.pack(&mut lowered);
             let launched =
                 lowered.functions.iter().flat_map(Function::calls).map(|call| call.kernel).unique();
             let kernels = launched.map(|number| {

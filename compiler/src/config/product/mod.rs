@@ -8,6 +8,7 @@
 mod access;
 mod merge;
 mod recognise;
+mod types;
 mod window;
 
 use itertools::Itertools;
@@ -77,7 +78,7 @@ pub(crate) struct Product {
     pub packed_loop: Option<usize>,
     /// The value of each of the kernel's parallel loops.
     pub kernel_loops: Vec<Index>,
-    /// The operands' type before they are widened.
+    /// The operands' type in LDS. One may be another 8-bit float than this.
     pub element: Element,
     pub accumulator: Element,
 }
@@ -151,7 +152,8 @@ impl Product {
 
     fn can_use(&self, step: &MultiplyStep) -> bool {
         let [rows, columns] = &self.operands;
-        let takes_operands = step.operand == self.element
+        let takes_operands = [step.operand, step.second_operand]
+            == [rows.value.element(), columns.value.element()]
             && (step.signs != Signs::BothUnsigned || !rows.is_signed && !columns.is_signed)
             && self.packed_loop.is_some();
         step.accumulator == self.accumulator && (step.unit == Unit::Fma || takes_operands)

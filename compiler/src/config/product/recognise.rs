@@ -4,20 +4,22 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
+use super::types::narrowed;
 use super::{GemmDim, Loop, Operand, Product, Strategy};
+use crate::chip::Chip;
 use crate::ir::analysis::{Factor, strides};
-use crate::ir::{Element, Index, Kernel, LoopId, Opcode, Scalar};
+use crate::ir::{Index, Kernel, LoopId};
 
 /// From here on a dot product gains more from sharing its reduction among threads than from any tile.
 const LONG_DOT_TERMS: i64 = 4096;
 
 impl Product {
     /// The product of a flat kernel, with the kernel's own loops.
-    pub fn recognise(kernel: &Kernel) -> Result<Self, &'static str> {
+    pub fn recognise(kernel: &Kernel, chip: &Chip) -> Result<Self, &'static str> {
         let factors = kernel.factors()?;
         let mut loops = kernel_loops(kernel, &factors);
         let accumulator = factors[0].value.element();
-        let (values, element, signs) = narrowed(factors.map(|factor| factor.value));
+        let (values, element, signs) = narrowed(factors.map(|factor| factor.value), chip);
         let is_long_dot = matches!(&loops[kernel.parallel.len()..], [(_, only)] if only.extent.range().min >= LONG_DOT_TERMS);
         if loops.iter().all(|(_, each)| matches!(each.dim, GemmDim::Batch | GemmDim::Reduction))
             && (is_long_dot || values[0] == values[1])
@@ -71,24 +73,6 @@ fn kernel_loops(kernel: &Kernel, factors: &[Factor; 2]) -> Vec<(LoopId, Loop)> {
         definition: Index::of_loop(id, &extents[id]),
     };
     strides::output_order(kernel).into_iter().chain(reduction).map(|id| (id, describe(id))).collect()
-}
-
-/// The factors before widening, their type and their signs, if both were widened from one type.
-fn narrowed(factors: [Scalar; 2]) -> ([Scalar; 2], Element, [bool; 2]) {
-    let source =
-        |factor: &Scalar| factor.as_widening().map(|(cast, narrow)| (narrow.clone(), cast != Opcode::ExtUI));
-    match factors.each_ref().map(source) {
-        [Some((a, a_sign)), Some((b, b_sign))]
-            if a.element() == b.element() && a.element() != Element::I1 =>
-        {
-            let element = a.element();
-            ([a, b], element, [a_sign, b_sign])
-        }
-        _ => {
-            let element = factors[0].element();
-            (factors, element, [true; 2])
-        }
-    }
 }
 
 /// A lane of a matrix unit holds runs of rows, and neighbouring lanes hold neighbouring columns. So the

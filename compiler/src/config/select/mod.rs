@@ -57,7 +57,7 @@ pub(super) type Candidate = (Implementation, f64);
 impl<'a> Selector<'a> {
     pub fn new(kernel: &Kernel, chip: &'a Chip, paths: Paths) -> Self {
         let flat = kernel.flattened();
-        let product = Product::recognise(&flat);
+        let product = Product::recognise(&flat, chip);
         let (mut products, mut ruled_out) = (Vec::<Arc<Product>>::new(), Vec::new());
         for strategy in [Strategy::Contraction, Strategy::Igemm, Strategy::Direct] {
             let shaped = match (paths.flag_against(strategy), &product) {

@@ -8,7 +8,7 @@ use super::Fuser;
 use crate::dispatch::algebra::{MAX_GUARDS, has_assert, simplify, simplify_node};
 use crate::dispatch::graph::{Definition, is_static, typical_count};
 use crate::dispatch::prologue::{self, OPS_PER_BYTE, OPS_PER_LAUNCH};
-use crate::ir::{Accumulator, Atom, Condition, Folder, Index, Node, Reduction, Scalar, TensorId};
+use crate::ir::{Accumulator, Atom, Condition, Folder, Index, Node, Reduction, Scalar, TensorId, bits};
 
 /// The most nodes that reading one element may expand to.
 const MAX_INLINED_WEIGHT: usize = 200;
@@ -42,6 +42,8 @@ pub(super) struct Traits {
     /// Whether it depends on constants alone.
     pub is_constant: bool,
     has_assert: bool,
+    /// Whether it widens a constant of packed elements, which it would undo to store it.
+    unpacks: bool,
     /// An estimate of the nodes that one element expands to.
     weight: usize,
     /// How many views that divide their indices would be composed.
@@ -90,6 +92,7 @@ impl Fuser<'_, '_> {
                 kind: Kind::Memory,
                 is_constant: self.graph.constant(vertex).is_some(),
                 has_assert: false,
+                unpacks: false,
                 weight: 0,
                 divisions: 0,
             };
@@ -110,8 +113,14 @@ impl Fuser<'_, '_> {
         };
         let inlined =
             loads.iter().filter(|&&tensor| is_recomputed(tensor)).map(|&tensor| self.traits[tensor]);
+        let is_packed = |&tensor: &TensorId| {
+            let traits = self.traits[tensor];
+            traits.unpacks && traits.kind != Kind::Memory
+                || traits.is_constant && bits::is_packed(self.graph.vertices[tensor].ty.element)
+        };
         Traits {
             kind,
+            unpacks: !bits::is_packed(formula.element()) && loads.iter().any(is_packed),
             is_constant: loads.iter().all(|&tensor| self.traits[tensor].is_constant)
                 && is_static(self.graph.shape(vertex)),
             has_assert: has_assert(formula),
@@ -175,7 +184,7 @@ impl Fuser<'_, '_> {
     }
 
     fn should_inline(&self, vertex: TensorId, reader: &Reader) -> bool {
-        let Traits { kind, is_constant, has_assert, weight, .. } = self.traits[vertex];
+        let Traits { kind, is_constant, has_assert, unpacks, weight, .. } = self.traits[vertex];
         let is_placed = self.placements[vertex].is_some();
         let is_reread = reader.iterations > MIN_REREADS * typical_count(self.graph.shape(vertex));
         match kind {
@@ -183,6 +192,7 @@ impl Fuser<'_, '_> {
             Kind::View => true,
             // An epilogue divides once for each element, and a product once for each use.
             Kind::DividingView => !(is_placed && reader.is_product),
+            _ if unpacks && !is_placed && !has_assert && weight <= MAX_REPEATED_WEIGHT => true,
             _ if reader.is_product || is_constant && (is_reread || has_assert) => false,
             Kind::Arithmetic if is_placed || self.is_free_concatenation(vertex, reader) => false,
             _ => !is_reread || weight <= MAX_REPEATED_WEIGHT,

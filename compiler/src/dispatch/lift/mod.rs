@@ -215,7 +215,8 @@ fn unsupported_type(op: Op, ty: Type) -> Diagnostic {
     }
     let name = if ty.is_tuple() { "tuple".into() } else { ty.to_string() };
     op.error(format!("type `{name}` is not supported")).note(
-        "rcc compiles ranked tensors and scalars of f16, bf16, f32, f64, i1, i8, i16, i32, i64 and index",
+        "rcc compiles ranked tensors and scalars of i1 to i64, index, f16, bf16, f32, f64, f8E4M3FN, \
+         f8E5M2, f8E4M3FNUZ, f8E5M2FNUZ, f8E8M0FNU and f4E2M1FN",
     )
 }
 

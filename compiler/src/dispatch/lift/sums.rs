@@ -18,9 +18,10 @@ pub(super) fn normalize(reduction: &mut Reduction, mut value: Scalar) -> Scalar 
         let Accumulator { init, update } = reduction.accumulators[id].clone();
         let narrow = init.element();
         let wide = match narrow {
-            Element::F16 | Element::Bf16 => Element::F32,
-            Element::I8 | Element::I16 => Element::I32,
-            _ => narrow,
+            Element::I1 | Element::F64 => narrow,
+            _ if narrow.is_float() => Element::F32,
+            _ if narrow.bits() <= 32 => Element::I32,
+            _ => Element::I64,
         };
         let Some(term) = (Sum { id, narrow, wide }).term(&update) else { continue };
         if wide != narrow {

@@ -202,7 +202,7 @@ impl<'m> Lifter<'m> {
         if !element.is_float() || declared_type(op, op.result())?.0 != element {
             return Err(op.error("softmax needs an input and a result of one floating-point type"));
         }
-        let lowest = Scalar::constant(element, bits::rounded(element, f64::NEG_INFINITY));
+        let lowest = Scalar::constant(element, bits::lowest(element));
         let greatest = self.reduce_axis(op, &shape, axis, &x, (Opcode::MaxNumF, lowest))?;
         let power = algebra::op(Opcode::Exp, element, [binary(Opcode::SubF, x, greatest)]);
         let total = self.reduce_axis(op, &shape, axis, &power, (Opcode::AddF, Scalar::zero(element)))?;

@@ -12,7 +12,10 @@ use crate::mlir::Name;
 use crate::mlir::builder::{Type, Value};
 
 impl Emitter<'_, '_> {
-    pub(super) fn apply(&self, opcode: Opcode, operands: &[Value], element: Element) -> Value {
+    pub fn apply(&self, opcode: Opcode, operands: &[Value], element: Element) -> Value {
+        if let Some(result) = self.apply_to_small_floats(opcode, operands, element) {
+            return result;
+        }
         let (b, row) = (self.b, opcode.row());
         let widened = |value: Value| b.cast(Opcode::ExtF, value, wide(value.ty));
         let in_wide = |operands: &[Value], ty| {
@@ -20,9 +23,14 @@ impl Emitter<'_, '_> {
         };
         let result = match (row.lowering, operands) {
             (_, &[a, b]) if row.may_trap => {
-                return self.b.apply(opcode, &self.harmless(opcode, a, b, element), element);
+                let operands = self.harmless(opcode, a, b, element);
+                return match opcode != Opcode::IPowI && element.bits() > 16 {
+                    true => self.divide(opcode, operands, element),
+                    false => self.b.apply(opcode, &operands, element),
+                };
             }
             (_, &[x]) if opcode == Opcode::TruncF => x,
+            (_, &[x]) if opcode == Opcode::TruncI => return self.truncated(x, element),
             (Lowering::Native, _) => return b.apply(opcode, operands, element),
             // A subnormal f16 is a normal f32.
             (Lowering::Class(bits), &[x]) => {
@@ -45,6 +53,18 @@ impl Emitter<'_, '_> {
         let high_half =
             self.b.extract(self.b.cast(Name::Reinterpret, product, Type::Vector(2, Element::F16)), 1);
         self.b.binary(Opcode::CopySign, self.b.cast(Opcode::TruncF, product, Element::F16), high_half)
+    }
+
+    /// LLVM divides in f32 where it can see that the operands fit 24 bits, and near that limit its quotient can be one
+    /// too large. So the dividend gets a bit that LLVM does not know to be 0: the top one of a workgroup's number.
+    fn divide(&self, opcode: Opcode, operands: [Value; 2], element: Element) -> Value {
+        let (b, wide) = (self.b, element.widened());
+        let extend =
+            if matches!(opcode.row().rule, Rule::Unsigned(_)) { Opcode::ExtUI } else { Opcode::ExtSI };
+        let zero =
+            b.binary(Opcode::AndI, self.arguments.first_workgroup, b.integer(Element::I32, i32::MIN.into()));
+        let [dividend, divisor, zero] = [operands[0], operands[1], zero].map(|it| b.cast(extend, it, wide));
+        b.cast(Opcode::TruncI, b.binary(opcode, b.binary(Opcode::XorI, dividend, zero), divisor), element)
     }
 
     /// The operands, with 1 in place of a second that would leave the result undefined.

@@ -33,12 +33,17 @@ fn integer_of(bytes: usize) -> Element {
     }
 }
 
+/// Whether it leaves some bits of its bytes unused.
+fn is_partial(element: Element) -> bool {
+    (element.bits() as usize) < 8 * element.bytes()
+}
+
 impl Emitter<'_, '_> {
     /// The value, ready for arithmetic.
     pub fn typed(&self, datum: Datum, element: Element) -> Value {
         match (datum, element) {
             (Datum::Computed(value), _) if value.ty == element.into() => value,
-            (_, Element::I1) => self.b.cast(Opcode::TruncI, self.bits(datum, element), element),
+            _ if is_partial(element) => self.truncated(self.bits(datum, element), element),
             _ => self.reinterpret(self.bits(datum, element), element),
         }
     }
@@ -47,7 +52,7 @@ impl Emitter<'_, '_> {
     pub(super) fn bits(&self, datum: Datum, element: Element) -> Value {
         let (bytes, integer) = (element.bytes(), integer_of(element.bytes()));
         match datum {
-            Datum::Computed(value) if element == Element::I1 => self.b.cast(Opcode::ExtUI, value, integer),
+            Datum::Computed(value) if is_partial(element) => self.b.cast(Opcode::ExtUI, value, integer),
             Datum::Computed(value) => self.reinterpret(value, integer),
             Datum::Loaded { raw, byte } if bytes == 8 => self.reinterpret(
                 self.b.vector(&[0, 1].map(|half| self.b.extract(raw, byte / 4 + half))),

@@ -7,9 +7,11 @@ mod global;
 mod index;
 mod lds;
 mod mask;
+mod packed;
 mod runs;
 mod scalar;
 mod scatter;
+mod small_floats;
 mod wave;
 
 use std::cell::RefCell;
@@ -30,6 +32,8 @@ pub(super) struct Arguments {
     pub tensors: HashMap<TensorId, Value>,
     /// The elements in each.
     pub lengths: Vec<Index>,
+    /// The type of those.
+    pub elements: Vec<Element>,
     /// The tensors that it stores to.
     pub written: Vec<TensorId>,
     pub sizes: Vec<Value>,

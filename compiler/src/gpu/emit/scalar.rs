@@ -121,6 +121,10 @@ fn loads_behind(e: &Emitter, wanted: &[Wanted]) -> IndexMap<Wanted, Located> {
         if !seen.insert((scalar.clone(), mask.clone(), is_guarded)) || uses_data {
             continue;
         }
+        if let Some(unpacked) = e.unpacked(&scalar) {
+            stack.push(((unpacked, mask), is_guarded));
+            continue;
+        }
         match scalar.node() {
             Node::Load { tensor, at } => {
                 // Unless a guard counts on its zeros, a load needs only the mask that keeps it in bounds.
@@ -162,6 +166,18 @@ fn is_product(scalar: &Scalar) -> bool {
     products.contains(scalar)
 }
 
+/// Whether all its bits are 0 in the threads for which its load is masked off.
+fn is_zero_when_masked(scalar: &Scalar) -> bool {
+    match (scalar.node(), scalar.as_widening()) {
+        (Node::Load { .. }, _) => true,
+        (Node::Guard { value, outside, .. }, _) => {
+            outside.as_constant() == Some(0) && is_zero_when_masked(value)
+        }
+        (_, Some((_, narrow))) => narrow.element() != Element::F8E8M0FNU && is_zero_when_masked(narrow),
+        _ => false,
+    }
+}
+
 struct Evaluation<'a, 'b, 'c> {
     e: &'a Emitter<'b, 'c>,
     reads: &'a Reads,
@@ -188,6 +204,14 @@ impl Evaluation<'_, '_, '_> {
 
     fn compute(&mut self, scalar: &Scalar, mask: &Mask) -> Datum {
         let (e, element) = (self.e, scalar.element());
+        if let Some(unpacked) = e.unpacked(scalar) {
+            return self.datum(&unpacked, mask);
+        }
+        if let (Element::F16, Some([small])) = (element, scalar.operands_of(Opcode::ExtF))
+            && let Some(half) = e.widened_in_pair(self.datum(small, mask), small.element())
+        {
+            return half;
+        }
         Datum::Computed(match scalar.node() {
             Node::Constant(bits) => e.b.constant(element, *bits),
             Node::Register(number) => e.bound.borrow()[*number],
@@ -221,8 +245,7 @@ impl Evaluation<'_, '_, '_> {
             inside.iter().map(|condition| condition.map(|margin| self.with_data(margin, mask))).collect_vec();
         let Some(inner) = mask.and(inside.clone()) else { return self.datum(outside, mask) };
         let datum = self.datum(value, &inner);
-        let is_zero_already =
-            matches!((value.node(), outside.node()), (Node::Load { .. }, Node::Constant(0)));
+        let is_zero_already = outside.as_constant() == Some(0) && is_zero_when_masked(value);
         let Some(outer) = mask.and_not(&inside).filter(|_| !is_zero_already) else { return datum };
         let (e, element) = (self.e, value.element());
         let [then, otherwise] = [datum, self.datum(outside, &outer)].map(|side| e.bits(side, element));

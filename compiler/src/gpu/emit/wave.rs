@@ -3,6 +3,7 @@
 use itertools::{Itertools, chain};
 
 use super::Emitter;
+use super::bits::raw_type;
 use crate::chip::{MultiplyStep, Unit};
 use crate::ir::{Element, Index, Opcode};
 use crate::mlir::Name;
@@ -15,6 +16,17 @@ impl Emitter<'_, '_> {
         let [m, n, k] = [step.m, step.n, step.k].map(|size| format!("{size} : i32"));
         let shape = [("m", m.as_str()), ("n", &n), ("k", &k)];
         match step.unit {
+            Unit::Wmma | Unit::Mfma if step.operand.is_small_float() => {
+                // An MFMA takes eight bytes as one integer.
+                let ty = match (step.unit, step.operand_elements as usize) {
+                    (Unit::Mfma, 8) => Element::I64.into(),
+                    (_, bytes) => raw_type(bytes),
+                };
+                let factors = [rows, columns].map(|factor| self.reinterpret(factor, ty));
+                let settings = step.settings.iter().map(|&setting| b.integer(Element::I32, setting));
+                let operands = chain!(factors, [sum], settings).collect_vec();
+                b.intrinsic(step.intrinsic.expect("it has no other form"), &operands, sum.ty)
+            }
             Unit::Wmma => {
                 let flags = are_signed.into_iter().zip(["unsignedA", "unsignedB"]);
                 let unsigned = flags.filter(|(is_signed, _)| !is_signed).map(|(_, flag)| (flag, "unit"));

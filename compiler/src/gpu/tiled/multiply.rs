@@ -225,14 +225,15 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
             }
             words => words,
         };
-        match (data, product.element) {
+        match (data, product.operands[operand].value.element()) {
+            (&[datum], element) if element == product.accumulator => e.typed(datum, element),
             (&[datum], element) => {
                 let widen = match (element.is_float(), product.operands[operand].is_signed) {
                     (true, _) => Opcode::ExtF,
                     (false, true) => Opcode::ExtSI,
                     (false, false) => Opcode::ExtUI,
                 };
-                e.b.cast(widen, e.typed(datum, element), product.accumulator)
+                e.apply(widen, &[e.typed(datum, element)], product.accumulator)
             }
             (_, Element::I8) if self.tiled.tiling.multiply.unit == Unit::Dot => words(),
             (_, element) => e.reinterpret(words(), Type::Vector(data.len(), element)),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use crate::ir::{Atom, Index, Kernel, LoopId, Reduction, Scalar, TYPICAL_SIZE};
+use crate::ir::{Atom, Index, Kernel, LoopId, Reduction, Scalar, TYPICAL_SIZE, bits};
 
 /// How far some iterations of a loop move an address.
 pub fn offset(address: &Index, id: LoopId, iterations: i64) -> i64 {
@@ -17,9 +17,10 @@ pub fn offset(address: &Index, id: LoopId, iterations: i64) -> i64 {
     at(iterations).wrapping_sub(at(0))
 }
 
-/// The addresses that a scalar loads from.
+/// The addresses that a scalar loads from. Those of packed weights come before those of their scales.
 pub fn addresses(scalar: &Scalar) -> Vec<Index> {
-    scalar.own_nodes().iter().filter_map(|node| Some(node.as_load()?.1[0].clone())).collect()
+    let nodes = scalar.own_nodes().into_iter().sorted_by_key(|node| !bits::is_packed(node.element()));
+    nodes.filter_map(|node| Some(node.as_load()?.1[0].clone())).collect()
 }
 
 /// The address of the first load that moves with a loop, or 0.

@@ -21,6 +21,10 @@ fn spellings() {
         ("2xui8=255 -128", "2xi8=-1 -128"),
         ("2xi1=true 0", "2xi1=1 0"),
         ("4xbf16=nan -inf 1e30 -0", "4xbf16=NaN -inf 1.00026e30 -0"),
+        ("3xi4=-8 7 15", "3xi4=-8 7 -1"),
+        ("i48=-140737488355328", "i48=-140737488355328"),
+        ("4xf8E4M3FN=0.3 464 nan -0", "4xf8E4M3FN=0.3125 448 NaN -0"),
+        ("2xf8E5M2=-inf 1e-9", "2xf8E5M2=-inf 0"),
         ("0x3xf64=", "0x3xf64="),
         ("13xi16=7", "13xi16=7 7 7 7 7 7 7 7 7 7 7 7..."),
     ];
@@ -39,6 +43,10 @@ fn mistakes() {
         ("2xi32=1.5", "\"1.5\" is not an integer"),
         ("i8=256", "256 does not fit in i8"),
         ("i1=2", "2 does not fit in i1"),
+        ("i4=16", "16 does not fit in i4"),
+        ("f8E4M3FN=465", "465 is outside the range of f8E4M3FN"),
+        ("f8E5M2FNUZ=inf", "inf is outside the range of f8E5M2FNUZ"),
+        ("f4E2M1FN=nan", "nan is outside the range of f4E2M1FN"),
         ("f16=70000", "70000 is too large for f16"),
         ("4294967296x4294967296xf32=0", "too large to address"),
         ("1000000000x1000000000xf32=1", "the host has no room"),
@@ -66,8 +74,10 @@ fn comparison_is_exact_for_integers_and_strict_about_nan_and_infinity() {
 #[test]
 fn what_is_printed_reads_back() {
     let mut rng = fastrand::Rng::with_seed(11);
+    let is_printed_exactly = |it: &ElementType| !it.is_float() || it.bits() <= 16;
+    let elements: Vec<_> = ElementType::ALL.into_iter().filter(is_printed_exactly).collect();
     for _ in 0..2000 {
-        let element = rng.choice(&ElementType::ALL[..7]).copied().unwrap();
+        let element = rng.choice(&elements).copied().unwrap();
         let shape: Vec<_> = (0..rng.usize(..4)).map(|_| rng.usize(..3)).collect();
         let bytes = (0..shape.iter().product::<usize>() * element.bytes()).map(|_| rng.u8(..)).collect();
         let tensor = Tensor::new(element, shape, bytes).unwrap();

@@ -80,7 +80,13 @@ impl Writer {
     pub fn random_constant(&mut self, ty: &Type, seed: u64) -> Value {
         let ty = &ty.map_dims(|dim| Dim { dynamic: None, ..dim.clone() });
         let contents = data::random(&ty.concrete(), Distribution::Signed, seed).expect("constants are small");
-        let hex = contents.bytes().iter().format_with("", |byte, f| f(&format_args!("{byte:02X}")));
+        // MLIR gives an `i48` six bytes, not eight.
+        let stored = |bytes| <[u8]>::iter(bytes).take(ty.element.bits().div_ceil(8) as usize);
+        let hex = contents
+            .bytes()
+            .chunks(ty.element.bytes())
+            .flat_map(stored)
+            .format_with("", |byte, f| f(&format_args!("{byte:02X}")));
         let literal = if contents.bytes().is_empty() { String::new() } else { format!("\"0x{hex}\"") };
         self.tensor(ty, format!("arith.constant dense<{literal}> : {ty}"))
     }

@@ -6,7 +6,7 @@
 use std::iter;
 
 use itertools::Itertools;
-use melior::dialect::func;
+use melior::dialect::{func, memref};
 use melior::ir::ShapedTypeLike;
 use melior::ir::attribute::{DenseI64ArrayAttribute, FlatSymbolRefAttribute};
 use melior::ir::block::BlockLike;
@@ -77,6 +77,14 @@ impl<'c> Editor<'c> {
         let rewriter = self.rewriter.as_rewriter_base();
         rewriter.set_insertion_point_before(anchor);
         rebind(rewriter.insert(func::call(self.context, callee, arguments, results, anchor.location())))
+    }
+
+    /// Gets a `memref.global` before `anchor`.
+    pub fn global<'m>(&self, anchor: Op<'c, 'm>, name: &str, ty: &str) -> Value<'c, 'm> {
+        let ty = MemRefType::try_from(self.parse_type(ty)).expect("a global is a memref");
+        let rewriter = self.rewriter.as_rewriter_base();
+        rewriter.set_insertion_point_before(anchor);
+        result(rebind(rewriter.insert(memref::get_global(self.context, name, ty, anchor.location()))), 0)
     }
 
     /// Moves the ops of `block` before `anchor`, with `values` for its arguments.

@@ -6,6 +6,7 @@ use melior::ir::{Value, ValueLike};
 
 use super::edit::{self, Editor, Op};
 use super::scalars::{Scalars, is_float, width};
+use super::small_floats;
 
 /// What an op gives where its result is undefined. An element that differs between these depends on such an op.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,9 +89,13 @@ fn marked<'c, 'm>(
     undefined: Undefined,
 ) -> Value<'c, 'm> {
     let ty = value.r#type().to_string();
+    // A small float may have no infinity.
+    let largest =
+        small_floats::named(&ty).map_or("1.0e999".into(), |(_, it)| format!("{:.17e}", it.largest()));
     let end = match (is_float(&ty), undefined == Undefined::Least) {
-        (true, true) => "-1.0e999".to_owned(),
-        (true, false) => "1.0e999".to_owned(),
+        (true, true) if ty == "f8E8M0FNU" => "0x00".to_owned(),
+        (true, true) => format!("-{largest}"),
+        (true, false) => largest,
         (false, true) => (i64::MIN >> (64 - width(&ty))).to_string(),
         (false, false) => (i64::MAX >> (64 - width(&ty))).to_string(),
     };

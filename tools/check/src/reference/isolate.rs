@@ -5,6 +5,7 @@ use melior::ir::attribute::StringAttribute;
 use melior::ir::operation::{OperationLike, OperationMutLike};
 use melior::ir::{Attribute, Module, Value, ValueLike};
 use mlir_sys as sys;
+use rcc_runtime::ElementType;
 
 use super::Error;
 use super::edit::{self, Editor, Op};
@@ -28,27 +29,35 @@ pub(super) fn isolate<'c>(
         edit::mutable(function).remove_attribute(annotation).ok();
     }
     for op in edit::ops_named(function, &["arith.constant"]) {
-        unpack_truths(op);
+        make_dense(op);
     }
     Ok(module)
 }
 
-/// LLVM's translation cannot read a resource of `i1`.
-fn unpack_truths(constant: Op) {
+/// LLVM's translation cannot read a resource of `i1`, nor of any other type that does not fill its bytes.
+fn make_dense(constant: Op) {
     let (result, Ok(value)) = (edit::result(constant, 0), constant.attribute("value")) else { return };
     let Some((extents, element)) = edit::shape(result.r#type()) else { return };
+    let is_partial = |element: &ElementType| (element.bits() as usize) < 8 * element.bytes();
+    let Some(element) = ElementType::from_name(&element).filter(is_partial) else { return };
     let (ty, value) =
         (melior::ir::TypeLike::to_raw(&result.r#type()), melior::ir::AttributeLike::to_raw(&value));
     // SAFETY: any attribute may be asked.
-    if element != "i1" || !unsafe { sys::mlirAttributeIsADenseResourceElements(value) } {
+    if !unsafe { sys::mlirAttributeIsADenseResourceElements(value) } {
         return;
     }
     let count: isize = extents.iter().flat_map(|extent| extent.parse::<isize>()).product();
-    // SAFETY: rcc has compiled the constant, so its blob has `count` elements.
+    // SAFETY: rcc has compiled the constant, so its blob has the whole bytes of `count` elements.
     let dense = unsafe {
-        let truths: Vec<i32> =
-            (0..count).map(|at| sys::mlirDenseBoolResourceElementsAttrGetValue(value, at).into()).collect();
-        Attribute::from_raw(sys::mlirDenseElementsAttrBoolGet(ty, count, truths.as_ptr()))
+        let positions = 0..count * element.bits().div_ceil(8) as isize;
+        let bytes: Vec<u8> =
+            positions.map(|at| sys::mlirDenseUInt8ResourceElementsAttrGetValue(value, at)).collect();
+        Attribute::from_raw(if element == ElementType::I1 {
+            let truths: Vec<i32> = bytes.iter().map(|&byte| i32::from(byte != 0)).collect();
+            sys::mlirDenseElementsAttrBoolGet(ty, count, truths.as_ptr())
+        } else {
+            sys::mlirDenseElementsAttrRawBufferGet(ty, bytes.len(), bytes.as_ptr().cast())
+        })
     };
     edit::mutable(constant).set_attribute("value", dense);
 }

@@ -15,7 +15,7 @@ use rcc_runtime::{ElementType, Tensor, TensorType};
 
 use super::edit::{self, Editor, shaped};
 use super::outline::UNOPTIMISED;
-use super::{RUNS, SUBJECT};
+use super::{RUNS, SUBJECT, small_floats};
 use crate::data;
 
 pub(super) const TO_LOOPS: &str = "duplicate-function-elimination, convert-linalg-to-loops";
@@ -109,6 +109,7 @@ pub(super) fn run(
     for number in 0..results.len() {
         engine.define(&format!("check.receive{number}"), receive as *mut ());
     }
+    engine.define(small_floats::ROUND, small_floats::round as *mut ());
     engine.define("__truncsfbf2", round_f32_to_bf16 as *mut ());
     engine.define("__truncdfbf2", round_f64_to_bf16 as *mut ());
 

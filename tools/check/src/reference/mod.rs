@@ -19,6 +19,7 @@ mod points;
 mod products;
 mod rank_zero;
 mod scalars;
+mod small_floats;
 mod sums;
 mod tensors;
 mod widen;
@@ -134,6 +135,7 @@ pub(crate) fn compute_with(
     let optimise = outline::outline(&session.context, &module, largest_extent.copied().unwrap_or(1));
     session.run(&mut module, jit::TO_LOOPS)?;
     guard::bound_accesses(&Editor::new(&session.context), module.as_operation());
+    small_floats::spell_out(&Editor::new(&session.context), &module);
     math::call_libm(&Editor::new(&session.context), &module);
     session.run(&mut module, jit::LOWER)?;
 
@@ -147,12 +149,14 @@ fn simplify<'c>(session: &'c Session, module: &mut Module<'c>, undefined: Undefi
     let editor = Editor::new(&session.context);
     isolate::drop_encodings(&editor, subject(module));
     declare_types(&session.context, subject(module));
+    small_floats::hide_constants(&editor, subject(module));
     loops::spell_out(&editor, subject(module));
     products::spell_out(&editor, subject(module));
     tensors::spell_out(&editor, subject(module));
     decompose_softmax(session, module)?;
     session.run(module, "convert-elementwise-to-linalg, linalg-generalize-named-ops, lower-affine")?;
     rank_zero::unwrap(&editor, subject(module));
+    small_floats::widen_functions(&editor, subject(module));
     math::spell_out(&editor, subject(module));
     sums::gather_terms(&editor, subject(module));
     guard::define_everything(&editor, subject(module), undefined);

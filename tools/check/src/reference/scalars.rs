@@ -33,7 +33,8 @@ impl<'c, 'm> Scalars<'_, 'c, 'm> {
     }
 
     pub fn zero(self, ty: &str) -> Value<'c, 'm> {
-        self.number(if is_float(ty) { "0.0" } else { "0" }, ty)
+        // The bits, since one float type has no zero.
+        self.number(if is_float(ty) { "0x0" } else { "0" }, ty)
     }
 
     /// As [`Self::constant`], for `ui8` and the like too, of which `arith` has no constants.

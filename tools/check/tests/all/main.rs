@@ -7,6 +7,7 @@ mod harness;
 mod linalg;
 mod miopen;
 mod named;
+mod narrow;
 mod programs;
 mod property;
 mod reference;

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use fastrand::Rng;
 use itertools::{Itertools, iproduct};
-use rcc_check::convolution::{Axis, Convolution, Direction, Operation};
+use rcc_check::convolution::{Axis, Convolution, Direction, Numbers, Operation};
 use rcc_check::data;
 use rcc_runtime::{ElementType, Tensor};
 
@@ -37,6 +37,11 @@ fn random_convolutions_are_right() {
 #[test]
 fn convolutions_are_right_with_the_cards_arithmetic() {
     check_cases("card", 18, Case::draw_for_card);
+}
+
+#[test]
+fn convolutions_of_narrow_types_are_right() {
+    check_cases("narrow", 24, Case::draw_narrow);
 }
 
 /// `name` keeps apart the files of tests that run at once.
@@ -127,6 +132,35 @@ impl Case {
         Self { chip: env::var("RCC_CHIP").unwrap_or(chip.into()), conditions, ..case }
     }
 
+    /// Small floats and integers of unusual widths. Half of the chips have 8-bit floats of their own.
+    fn draw_narrow(seed: u64, named_ops: &[String]) -> Self {
+        use ElementType::*;
+
+        let (mut case, rng) = (Self::draw(seed, named_ops), &mut Rng::with_seed(data::seed_of(2, seed)));
+        // A named op that is quantised or unsigned would stay so.
+        while case.problem.numbers.operand == I8 {
+            case.problem = draw::convolution(rng, named_ops);
+        }
+        let floats = [F8E4M3FN, F8E5M2, F8E4M3FNUZ, F8E5M2FNUZ];
+        let mut operand = pick(rng, &[&floats[..], &[F4E2M1FN, I2, I4, I4, I12, I16, I40]].concat());
+        if rng.bool() {
+            let (chip, own) = pick(rng, &[("gfx1201", 0), ("gfx950", 0), ("gfx942", 2)]);
+            (case.chip, operand) =
+                (env::var("RCC_CHIP").unwrap_or(chip.into()), floats[own + rng.usize(..2)]);
+        }
+        let numbers = &mut case.problem.numbers;
+        *numbers = Numbers { pad_value: pick(rng, &[0.0, 0.0, 1.0]), ..Numbers::of(operand) };
+        if one_in(rng, 8) {
+            numbers.sum = operand;
+        } else if !operand.is_float() && operand.bits() > 8 {
+            numbers.sum = I48;
+        }
+        if !operand.is_float() && case.problem.form.named.is_none() {
+            numbers.unsigned = [one_in(rng, 3), one_in(rng, 3)];
+        }
+        case
+    }
+
     fn check(&self) -> Result<Checked, String> {
         let source = self.problem.source();
         let mut arguments = harness::random_arguments(&source.arguments, self.seed);
@@ -145,7 +179,7 @@ impl Case {
     }
 
     fn must_be_fast(&self) -> bool {
-        use ElementType::{Bf16, F16, F32, I8, I32};
+        use ElementType::{Bf16, F16, F32, I4, I8, I32, I48};
 
         let Convolution { numbers, axes, .. } = &self.problem;
         let has_window = axes.iter().any(|axis| axis.window > axis.stride && axis.output() > 1);
@@ -163,7 +197,11 @@ impl Case {
             && self.problem.multiply_adds() > 0.0
             && axes.iter().all(meets_image)
             && (has_window || has_channels)
-            && matches!((numbers.operand, numbers.sum), (F32 | F16 | Bf16, _) | (I8, I32))
+            && (numbers.operand.is_small_float()
+                || matches!(
+                    (numbers.operand, numbers.sum),
+                    (F32 | F16 | Bf16, _) | (I4 | I8, I32) | (_, I48)
+                ))
     }
 
     fn plant(&self, arguments: &mut [Tensor]) {

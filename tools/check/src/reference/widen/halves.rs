@@ -7,12 +7,14 @@ use std::collections::{HashMap, HashSet};
 
 use melior::ir::operation::{OperationMutLike, OperationResult};
 use melior::ir::{Value, ValueLike};
+use rcc_runtime::ElementType;
 
 use super::sum::Sum;
 use super::{epsilon, extend};
 use crate::reference::edit::{self, Editor, Op};
+use crate::reference::small_floats;
 
-/// An `arith.mulf` or `math.fma` with a factor that was an f16 or a bf16.
+/// An `arith.mulf` or `math.fma` with a factor that was an f16, a bf16 or a small float.
 pub(super) struct HalfProduct<'c, 'm> {
     op: Op<'c, 'm>,
     pub element: String,
@@ -32,8 +34,13 @@ impl<'c, 'm> HalfProduct<'c, 'm> {
         };
         let of_halves = |op| {
             let sources = tracer.copied_from(edit::operands(op)[..2].to_vec());
-            let mut elements = sources.into_iter().map(|value| edit::element(value.r#type()));
-            Some(Self { op, element: elements.find(|element| element.ends_with("f16"))? })
+            let elements: Vec<_> = sources.into_iter().map(|value| edit::element(value.r#type())).collect();
+            let half = elements.iter().find(|element| element.ends_with("f16")).cloned();
+            // A chip that cannot multiply a small float widens it.
+            let widened = elements.iter().find_map(|element| small_floats::named(element));
+            let widened =
+                widened.map(|(small, _)| if small == ElementType::F8E8M0FNU { "bf16" } else { "f16" });
+            Some(Self { op, element: half.or(widened.map(str::to_owned))? })
         };
         products.into_iter().filter_map(of_halves).collect()
     }

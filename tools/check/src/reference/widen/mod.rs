@@ -12,7 +12,7 @@ pub(super) use self::bound::WALK_MARGIN;
 use self::sum::Sum;
 use super::edit::{self, Editor, Op};
 use super::generic::Generic;
-use super::{SPREAD, attention};
+use super::{SPREAD, attention, small_floats};
 use crate::card::Card;
 
 /// Drops what sampling has left unused, and reuses whatever else it can.
@@ -59,21 +59,23 @@ pub(super) fn widen<'c, 'm>(
     }
     for op in edit::ops_named(function, &["linalg.generic"]) {
         for output in 0..op.result_count() {
-            if let Some(sum) = Sum::find(Generic::new(op), output) {
+            // One addition of small floats is done exactly as it is written.
+            let is_exact = |sum: &Sum| sum.is_elementwise() && small_floats::named(&sum.element).is_some();
+            if let Some(sum) = Sum::find(Generic::new(op), output).filter(|sum| !is_exact(sum)) {
                 bound::widen_sum(editor, &sum, run, allowance);
             }
         }
     }
 }
 
-/// The gap between 1 and the next number of a float type.
+/// The gap between 1 and the next number of a float type. Small floats are computed in f32.
 pub(super) fn epsilon(element: &str) -> Option<f64> {
     match element {
         "f16" => Some(half::f16::EPSILON.into()),
         "bf16" => Some(half::bf16::EPSILON.into()),
         "f32" => Some(f32::EPSILON.into()),
         "f64" => Some(f64::EPSILON),
-        _ => None,
+        _ => small_floats::named(element).map(|_| f32::EPSILON.into()),
     }
 }
 

@@ -1,15 +1,17 @@
 //! Ops that work on each element: arithmetic, conversions, selections and guarded divisions.
 
-use rcc_runtime::ElementType::{self, Bf16, F16, F32, F64, I8, I16, I32, I64};
+use rcc_runtime::ElementType::{self, *};
 
 use super::function::{Function, Tensor, arith, without};
 use crate::draw::pick;
 
 pub const ELEMENTS: [ElementType; 12] = [F32, F32, F32, F16, F16, Bf16, F64, I8, I16, I32, I32, I64];
+pub const NARROW_ELEMENTS: [ElementType; 12] =
+    [F32, F16, F8E4M3FN, F8E5M2, F8E4M3FNUZ, F8E5M2FNUZ, F4E2M1FN, I4, I4, I12, I24, I48];
 
-/// The op that converts between two different types, of which at most one is a 16-bit float.
+/// The op that converts between two different types, which are not floats of one width.
 pub fn conversion(from: ElementType, to: ElementType, is_signed: bool) -> &'static str {
-    match (from.is_float(), to.is_float(), from.bytes() < to.bytes()) {
+    match (from.is_float(), to.is_float(), from.bits() < to.bits()) {
         (true, true, true) => "arith.extf",
         (true, true, false) => "arith.truncf",
         (true, false, _) => "arith.fptosi",
@@ -59,7 +61,7 @@ impl Function {
     }
 
     pub fn convert(&mut self, x: &Tensor, _: usize) -> Option<Tensor> {
-        let to = pick(&mut self.rng, &ELEMENTS);
+        let to = pick(&mut self.rng, self.palette);
         (x.is_exact || to.is_float()).then(|| self.converted(x, to))
     }
 
@@ -67,12 +69,13 @@ impl Function {
         let (from, op) = (x.element, conversion(x.element, to, self.rng.bool()));
         match (from, to) {
             _ if from == to => x.clone(),
-            (F16, Bf16) | (Bf16, F16) => {
+            _ if from.is_float() && to.is_float() && from.bits() == to.bits() => {
                 let wide = self.converted(x, F32);
                 self.converted(&wide, to)
             }
             _ if from.is_float() && !to.is_float() => {
-                let [low, high] = [-100, 100].map(|bound| self.number(bound, from));
+                let bound = if to == I4 { 6 } else { 100 };
+                let [low, high] = [-bound, bound].map(|bound| self.number(bound, from));
                 let body = format!(
                     "%scaled = arith.mulf %a, {high} : {from}
                      %above = arith.maxnumf %scaled, {low} : {from}

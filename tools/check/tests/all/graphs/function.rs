@@ -62,9 +62,10 @@ pub fn without<T: Clone>(items: &[T], position: usize) -> Vec<T> {
     [&items[..position], &items[position + 1..]].concat()
 }
 
-/// The text of a small whole number.
+/// The text of a small whole number, which wraps if it has to.
 fn literal(value: i32, element: ElementType) -> String {
-    if element.is_float() { format!("{value}.0") } else { value.to_string() }
+    let unused = 32u32.saturating_sub(element.bits());
+    if element.is_float() { format!("{value}.0") } else { (value << unused >> unused).to_string() }
 }
 
 /// The `arith` op, such as `add`, for this type.
@@ -78,6 +79,8 @@ pub type Operand<'a> = (&'a Tensor, Vec<String>);
 #[derive(Default)]
 pub struct Function {
     pub rng: Rng,
+    /// The types that tensors may have.
+    pub palette: &'static [ElementType],
     /// The chance that an extent of an argument is dynamic.
     pub dynamic_share: f32,
     /// Casts every argument and constant to a dynamic shape, so that the compiler must find what is static.
@@ -171,7 +174,7 @@ impl Function {
     fn elements(&mut self, extents: &[usize], element: ElementType) -> String {
         match extents {
             [] if element.is_float() => format!("{:.3}", 2.0 * self.rng.f32() - 1.0),
-            [] => self.rng.i32(-9..10).to_string(),
+            [] => literal(self.rng.i32(-9..10), element),
             [outer, inner @ ..] => {
                 format!("[{}]", (0..*outer).map(|_| self.elements(inner, element)).join(", "))
             }

@@ -18,7 +18,9 @@ use fastrand::Rng;
 use itertools::Itertools;
 use rcc_check::data;
 use rcc_compiler::Stage;
+use rcc_runtime::ElementType;
 
+use self::elementwise::{ELEMENTS, NARROW_ELEMENTS};
 use self::program::Program;
 use crate::harness::{self, Paths};
 use crate::seeds::{self, kind};
@@ -31,19 +33,30 @@ struct Case {
     start: u64,
     steps: Vec<u64>,
     chip: String,
+    palette: &'static [ElementType],
 }
 
 #[test]
 fn random_programs_are_right() {
+    check_programs("program", &ELEMENTS, QUICK_CASES);
+}
+
+#[test]
+fn random_programs_of_narrow_types_are_right() {
+    check_programs("narrow-program", &NARROW_ELEMENTS, QUICK_CASES / 2);
+}
+
+/// `name` keeps apart the files of tests that run at once.
+fn check_programs(name: &str, palette: &'static [ElementType], quick_cases: u64) {
     let mut failures = BTreeMap::<String, Vec<u64>>::new();
-    for seed in seeds::chosen(QUICK_CASES) {
-        let case = Case::draw(seed);
+    for seed in seeds::chosen(quick_cases) {
+        let case = Case::draw(seed, palette);
         // If the process dies or hangs, this says where.
-        case.save("latest-program.mlir");
+        case.save(&format!("latest-{name}.mlir"));
         println!("seed {seed}");
         let Err(failure) = case.check() else { continue };
         let case = case.shrunk(&kind(&failure));
-        let command = case.save(&format!("program{seed}.mlir"));
+        let command = case.save(&format!("{name}{seed}.mlir"));
         println!("FAILED: {}\n{command}", case.check().err().unwrap_or_default());
         failures.entry(kind(&failure)).or_default().push(seed);
     }
@@ -56,7 +69,7 @@ fn the_dump_of_a_random_program_reads_back_as_itself() {
     let mut options = harness::options("gfx1100", Paths::Both);
     options.emit = Stage::Dispatch;
     for seed in seeds::chosen(QUICK_CASES) {
-        let text = Case::draw(seed).program().text;
+        let text = Case::draw(seed, if seed % 3 == 0 { &NARROW_ELEMENTS } else { &ELEMENTS }).program().text;
         let dump = |source: &[u8]| {
             let compiled = rcc_compiler::compile("case.mlir", source, &options);
             String::from_utf8(compiled.unwrap_or_else(|error| panic!("seed {seed}: {error}")).output).unwrap()
@@ -67,14 +80,14 @@ fn the_dump_of_a_random_program_reads_back_as_itself() {
 }
 
 impl Case {
-    fn draw(seed: u64) -> Self {
+    fn draw(seed: u64, palette: &'static [ElementType]) -> Self {
         let rng = &mut Rng::with_seed(data::seed_of(1, seed));
         let steps = (0..rng.usize(2..14)).map(|_| rng.u64(..)).collect();
-        Self { seed, start: rng.u64(..), steps, chip: seeds::chip(rng) }
+        Self { seed, start: rng.u64(..), steps, chip: seeds::chip(rng), palette }
     }
 
     fn program(&self) -> Program {
-        Program::draw(self.start, &self.steps)
+        Program::draw(self.start, &self.steps, self.palette)
     }
 
     fn check(&self) -> Result<(), String> {

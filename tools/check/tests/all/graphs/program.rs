@@ -2,9 +2,8 @@
 
 use fastrand::Rng;
 use itertools::Itertools;
-use rcc_runtime::TensorType;
+use rcc_runtime::{ElementType, TensorType};
 
-use super::elementwise::ELEMENTS;
 use super::function::{Function, Tensor};
 use crate::draw::{one_in, pick};
 
@@ -53,9 +52,9 @@ pub struct Program {
 
 impl Program {
     /// `seed` decides the first tensor. Leaving out some `steps` gives a similar but smaller program.
-    pub fn draw(seed: u64, steps: &[u64]) -> Self {
+    pub fn draw(seed: u64, steps: &[u64], palette: &'static [ElementType]) -> Self {
         let mut function = Function::default();
-        function.rng = Rng::with_seed(seed);
+        (function.rng, function.palette) = (Rng::with_seed(seed), palette);
         function.dynamic_share = pick(&mut function.rng, &[0.0, 0.0, 0.3, 1.0]);
         function.hides_extents = one_in(&mut function.rng, 4);
         let mut extents = (0..function.rng.usize(1..4)).map(|_| function.extent()).collect_vec();
@@ -63,7 +62,7 @@ impl Program {
             let axis = function.rng.usize(..extents.len());
             extents[axis] = 0;
         }
-        let element = pick(&mut function.rng, &ELEMENTS);
+        let element = pick(&mut function.rng, palette);
         let first = function.leaf(&extents, element);
         function.tensors.push(first);
 

@@ -1,6 +1,6 @@
 //! Ops that combine elements: reductions, masked sums, scatters, products and convolutions.
 
-use rcc_runtime::ElementType::{self, Bf16, F16, F32, I8, I16, I32};
+use rcc_runtime::ElementType::{self, Bf16, F16, F32, I4, I8, I16, I32};
 
 use super::elementwise::conversion;
 use super::function::{Function, Operand, Tensor, arith, with, without};
@@ -132,7 +132,8 @@ impl Function {
         let narrow = inputs[0].0.element;
         let wide = match narrow {
             F16 | Bf16 if self.rng.bool() => F32,
-            I8 | I16 if !one_in(&mut self.rng, 4) => I32,
+            I4 | I8 | I16 if !one_in(&mut self.rng, 4) => I32,
+            _ if narrow.is_small_float() && !one_in(&mut self.rng, 4) => F32,
             _ => narrow,
         };
         let mut lines = Vec::new();
@@ -158,7 +159,7 @@ impl Function {
             name.push('_');
         };
         let has_zero_point = !wide.is_float() && one_in(&mut self.rng, 3);
-        if has_zero_point && from != I8 {
+        if has_zero_point && from.bits() > 8 {
             apply("arith.trunci", format!(" : {from} to i8"));
             from = I8;
         }

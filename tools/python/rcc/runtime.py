@@ -117,12 +117,13 @@ class Executable:
         """Calls a function on NumPy arrays, or DLPack tensors in the host's memory.
 
         `function` may be left out if there is only one. An argument that has a name may be passed by it.
-        NumPy has no bf16, so such a result comes as float32.
+        float32 stands in for bf16 and the 8-bit floats, int8 for i4, and so on: such a result comes
+        in the wider type, and an argument may be given in it if no value has to be rounded.
         """
         if named:
             arguments = _in_order(self.module.argument_names(function), arguments, named)
         results = self._native.call(function, [_host_capsule(argument) for argument in arguments])
-        return [_to_array(element, data).reshape(shape) for (element, shape), data in results]
+        return [np.frombuffer(data, _DTYPES[element]).reshape(shape) for (element, shape), data in results]
 
     def call_on_device(
         self,
@@ -227,14 +228,13 @@ def _host_capsule(tensor: Any) -> object:
     if isinstance(tensor, np.ndarray) or not hasattr(tensor, "__dlpack__"):
         # NumPy exports only arrays that are writable and in the machine's byte order.
         array = np.asarray(tensor)
+        # These are the types of the ml_dtypes package, which NumPy cannot export.
+        if array.dtype.name.startswith(("bfloat16", "float8_", "float4_")):
+            array = array.astype(np.float32)
+        elif array.dtype.name in ("int2", "int4", "uint2", "uint4"):
+            array = array.astype(np.int8)
         tensor = np.require(array, array.dtype.newbyteorder("="), ["WRITEABLE", "ALIGNED"])
     try:
         return tensor.__dlpack__()
     except BufferError as error:
         raise TypeError(f"rcc cannot take this tensor of {getattr(tensor, 'dtype', '?')}: {error}") from error
-
-
-def _to_array(element: str, data: bytearray) -> NDArray[Any]:
-    if element == "bf16":
-        return (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32)
-    return np.frombuffer(data, _DTYPES[element])

@@ -7,7 +7,7 @@ use std::slice;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use rcc_runtime::{DeviceTensor, ElementType, Tensor, TensorType};
+use rcc_runtime::{DeviceTensor, ElementType, Parameter, Tensor, TensorType};
 
 use crate::error::run_error;
 
@@ -22,6 +22,10 @@ const UINT: u8 = 1;
 const FLOAT: u8 = 2;
 const BFLOAT: u8 = 4;
 const BOOL: u8 = 6;
+const FLOAT8_E4M3FN: u8 = 10;
+const FLOAT8_E8M0FNU: u8 = 14;
+/// The types of those two codes and the ones between.
+const FLOAT8: [&str; 5] = ["f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ", "f8E8M0FNU"];
 
 /// `DLTensor`, the first field of the `DLManagedTensor` in a capsule named `dltensor`.
 #[repr(C)]
@@ -81,6 +85,7 @@ fn element(raw: &Raw) -> PyResult<ElementType> {
         (INT | UINT, bits @ 8..) => format!("i{bits}"),
         (FLOAT, bits) => format!("f{bits}"),
         (BFLOAT, bits) => format!("bf{bits}"),
+        (code @ FLOAT8_E4M3FN..=FLOAT8_E8M0FNU, 8) => FLOAT8[usize::from(code - FLOAT8_E4M3FN)].into(),
         (BOOL, 8) => "i1".into(),
         (code, bits) => format!("DLPack's type {code} of {bits} bits"),
     };
@@ -104,8 +109,20 @@ fn is_dense(shape: &[i64], strides: &[i64]) -> bool {
 }
 
 impl Borrowed<'_> {
-    /// A dense copy of a tensor in the host's memory.
-    pub fn to_host(&self) -> PyResult<Tensor> {
+    /// A dense copy of a tensor in the host's memory, narrowed if its type stands in for the one that is wanted.
+    pub fn to_host_as(&self, wanted: Option<&Parameter>) -> PyResult<Tensor> {
+        match self.stands_in_for(wanted) {
+            Some(element) => self.to_host()?.narrowed(element).map_err(run_error),
+            None => self.to_host(),
+        }
+    }
+
+    fn stands_in_for(&self, wanted: Option<&Parameter>) -> Option<ElementType> {
+        Some(wanted?.element)
+            .filter(|&narrow| narrow != self.ty.element && narrow.widened() == self.ty.element)
+    }
+
+    fn to_host(&self) -> PyResult<Tensor> {
         if !matches!(self.device_type, CPU | ROCM_HOST) {
             return Err(PyValueError::new_err("the tensor is not in the host's memory; use call_on_device"));
         }
@@ -121,8 +138,8 @@ impl Borrowed<'_> {
         Tensor::new(self.ty.element, self.ty.shape.clone(), bytes).map_err(run_error)
     }
 
-    /// The tensor in place, which must be dense and on this GPU.
-    pub fn on_device(&self, index: usize) -> PyResult<DeviceTensor> {
+    /// The tensor in place, which must be dense and on this GPU. An `i4` may lie in an `i8`, and so on.
+    pub fn on_device(&self, index: usize, wanted: Option<&Parameter>) -> PyResult<DeviceTensor> {
         if self.device_type != ROCM || self.device_id != index as i32 {
             return Err(PyValueError::new_err(format!(
                 "a tensor of {} is not on ROCm device {index}",
@@ -132,7 +149,8 @@ impl Borrowed<'_> {
         if self.strides.is_some() {
             return Err(PyValueError::new_err(format!("a tensor of {} is not contiguous", self.ty)));
         }
-        Ok(DeviceTensor { ty: self.ty.clone(), address: self.first.cast() })
+        let element = self.stands_in_for(wanted).filter(|it| !it.is_float()).unwrap_or(self.ty.element);
+        Ok(DeviceTensor { ty: TensorType { element, ..self.ty.clone() }, address: self.first.cast() })
     }
 
     /// How many elements from the first a strided tensor keeps the one at this row-major position.

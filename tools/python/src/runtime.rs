@@ -7,7 +7,9 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyByteArray;
 use rcc_devices::{DeviceSpec, Opened};
-use rcc_runtime::{DeviceTensor, ElementType, Error, Function, Label, TensorType, call_split};
+use rcc_runtime::{
+    DeviceTensor, ElementType, Error, Function, Label, Parameter, Tensor, TensorType, call_split,
+};
 
 use crate::dlpack::Borrowed;
 use crate::error::run_error;
@@ -114,7 +116,9 @@ impl Executable {
     ) -> PyResult<Vec<(Type, Bound<'py, PyByteArray>)>> {
         let function = self.function(function)?;
         let name = function.name();
-        let arguments: Vec<_> = arguments.iter().map(Borrowed::to_host).collect::<PyResult<_>>()?;
+        let wanted = function.arguments();
+        let arguments = arguments.iter().enumerate().map(|(n, argument)| argument.to_host_as(wanted.get(n)));
+        let arguments: Vec<_> = arguments.collect::<PyResult<_>>()?;
         let results = py.detach(|| match &self.0[..] {
             [only] => only.call(name, &arguments),
             several => call_split(several, name, &arguments),
@@ -124,6 +128,12 @@ impl Executable {
             // Level 2 is the caller of the package's own wrapper.
             py.import("warnings")?.call_method1("warn", (warning, py.get_type::<PyRuntimeWarning>(), 2))?;
         }
+        let for_numpy = |(result, label): (Tensor, &Label)| match result.element() {
+            usual if usual == usual.widened() => Ok(result),
+            _ => result.widened(label.sign).map_err(run_error),
+        };
+        let results: Vec<_> =
+            results.into_iter().zip(function.result_labels()).map(for_numpy).collect::<PyResult<_>>()?;
         let types = to_python(function, results.iter().map(|result| result.ty()));
         Ok(types.into_iter().zip(results.iter().map(|result| PyByteArray::new(py, result.bytes()))).collect())
     }
@@ -136,11 +146,13 @@ impl Executable {
         results: Vec<Borrowed>,
         stream: usize,
     ) -> PyResult<()> {
-        let (name, executable) = (self.function(function)?.name(), &self.0[0]);
-        let on_device = |tensors: &[Borrowed]| -> PyResult<Vec<DeviceTensor>> {
-            tensors.iter().map(|tensor| tensor.on_device(executable.device().index())).collect()
+        let (function, executable) = (self.function(function)?, &self.0[0]);
+        let (name, device) = (function.name(), executable.device().index());
+        let on_device = |tensors: &[Borrowed], wanted: Vec<Parameter>| -> PyResult<Vec<DeviceTensor>> {
+            tensors.iter().enumerate().map(|(n, tensor)| tensor.on_device(device, wanted.get(n))).collect()
         };
-        let (inputs, outputs) = (on_device(&arguments)?, on_device(&results)?);
+        let (inputs, outputs) =
+            (on_device(&arguments, function.arguments())?, on_device(&results, function.results())?);
         // SAFETY: DLPack places each tensor on this device. The caller vouches for the stream, and
         // for keeping the tensors until it has run.
         py.detach(|| unsafe { executable.call_on_device(name, &inputs, &outputs, stream as _) })

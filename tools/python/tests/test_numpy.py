@@ -25,6 +25,24 @@ def test_types_come_back_as_they_went_in(element: str, dtype: str) -> None:
     np.testing.assert_array_equal(rcc.compile(double(element)).load()(x), x + x, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("element", "dtype", "given", "doubled", "lacked"),
+    [
+        ("i4", "i1", [-3, 3, 7], [-6, 6, -2], 16),
+        ("i48", "i8", [-3, 1 << 45, 1 << 46], [-6, 1 << 46, -1 << 47], 1 << 48),
+        ("f8E4M3FN", "f4", [-0.3125, 224, 448], [-0.625, 448, np.nan], 0.3),
+        ("bf16", "f4", [-1.5, np.nan, 3], [-3, np.nan, 6], 0.3),
+    ],
+)
+def test_a_wider_type_stands_in_for_one_that_numpy_lacks(
+    element: str, dtype: str, given: list[float], doubled: list[float], lacked: float
+) -> None:
+    run = rcc.compile(double(element)).load()
+    np.testing.assert_array_equal(run(np.array([given], dtype)), np.array([doubled], dtype), strict=True)
+    with pytest.raises(rcc.RunError, match=f"{element} cannot hold {lacked}"):
+        run(np.full((1, 3), lacked, dtype))
+
+
 def test_the_manuals_example_works(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(ROOT)
     example = Path("docs/embedding.md").read_text().split("```python\n")[1].split("```")[0]

@@ -61,6 +61,8 @@ pub(super) fn has_assert(scalar: &Scalar) -> bool {
 pub(super) fn code_weight(nodes: &[Scalar]) -> usize {
     let weight = |scalar: &Scalar| match scalar.node() {
         Node::Op(opcode, _) if opcode.is_function() => MATH_FUNCTION_WEIGHT,
+        // Most chips round to these in software.
+        Node::Op(TruncF, _) if scalar.element().is_small_float() => MATH_FUNCTION_WEIGHT,
         _ => 1,
     };
     nodes.iter().map(weight).sum()

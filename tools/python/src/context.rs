@@ -3,7 +3,7 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rcc_devices::DeviceSpec;
-use rcc_runtime::{DeviceTensor, Function};
+use rcc_runtime::{DeviceTensor, Function, Parameter};
 
 use crate::dlpack::Borrowed;
 use crate::error::run_error;
@@ -49,8 +49,9 @@ impl Program {
         self.0.function(name).map_err(run_error)
     }
 
-    fn locate(&self, tensors: &[Borrowed]) -> PyResult<Vec<DeviceTensor>> {
-        tensors.iter().map(|tensor| tensor.on_device(self.0.device().index())).collect()
+    fn locate(&self, tensors: &[Borrowed], wanted: &[Parameter]) -> PyResult<Vec<DeviceTensor>> {
+        let device = self.0.device().index();
+        tensors.iter().enumerate().map(|(n, tensor)| tensor.on_device(device, wanted.get(n))).collect()
     }
 }
 
@@ -70,7 +71,7 @@ impl Context {
     }
 
     fn set_arena(&mut self, arena: Option<Borrowed>) -> PyResult<()> {
-        let (address, bytes) = match self.program.locate(arena.as_slice())?.pop() {
+        let (address, bytes) = match self.program.locate(arena.as_slice(), &[])?.pop() {
             Some(DeviceTensor { ty, address }) => (address, ty.bytes().map_err(run_error)?),
             None => (std::ptr::null_mut(), 0),
         };
@@ -86,8 +87,9 @@ impl Context {
         results: Vec<Borrowed>,
         stream: usize,
     ) -> PyResult<()> {
-        let name = self.program.function(function)?.name();
-        let (inputs, outputs) = (self.program.locate(&arguments)?, self.program.locate(&results)?);
+        let function = self.program.function(function)?;
+        let (name, inputs) = (function.name(), self.program.locate(&arguments, &function.arguments())?);
+        let outputs = self.program.locate(&results, &function.results())?;
         // SAFETY: DLPack places each tensor on this device. The caller vouches for the stream, and
         // for keeping the tensors until it has run.
         py.detach(|| unsafe { self.context.call(name, &inputs, &outputs, stream as _) }).map_err(run_error)

@@ -86,8 +86,10 @@ impl<'a> Walk<'a> {
         // Any point of a kernel that scatters may store what is wanted, which is never a result.
         let scatters = nest.kernel.scatters();
         let wanted = if scatters { Vec::new() } else { self.wanted_points(call, nest) };
-        // Only a split keeps the op's loops, so the launches of any other rewrite run whole.
-        if scatters || !later.is_empty() && first.kernel.reduction().is_none_or(|it| it.slice.is_none()) {
+        // Only a split without columns keeps the op's loops, so the launches of any other rewrite run whole.
+        let keeps_loops = first.kernel.parallel.len() > nest.kernel.parallel.len()
+            && first.kernel.reduction().is_some_and(|it| it.slice.is_some());
+        if scatters || !later.is_empty() && !keeps_loops {
             let all = launches.iter().rev().map(|kernel| cover(kernel, &nest.sizes, &[]).0);
             let all = all.map(|launch| Launch { chosen: (0..launch.workgroups).collect(), ..launch });
             self.launches.extend(all.filter(|launch| launch.workgroups > 0));

@@ -15,7 +15,9 @@ mod tests;
 pub(crate) use layout::Staging;
 pub(crate) use product::{GemmDim, Operand, Product};
 pub(crate) use record::Config;
-pub(crate) use schedule::{AttentionTiling, Distribution, LdsTile, Schedule, ThreadTile, TilePoint, Tiling};
+pub(crate) use schedule::{
+    AttentionTiling, Distribution, LdsTile, Schedule, ThreadTile, TileLayout, TilePoint, Tiling,
+};
 pub(crate) use select::{Effort, Paths, Selector};
 pub(crate) use specialize::{Variant, most_batch_ranges, serving, size_for, variants, with_measured};
 pub(crate) use steps::{Origin, lower};

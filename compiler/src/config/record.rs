@@ -37,6 +37,10 @@ pub(crate) struct Config {
     pub lds_buffers: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wave_size: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fill_workgroups: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    transpose_tile: Option<[i64; 2]>,
     /// The number of the rewrite that it asks for, if any.
     #[serde(flatten)]
     rewrite: BTreeMap<Field, i64>,
@@ -101,6 +105,7 @@ impl Schedule {
             Self::Attention(it) => Some(it.multiply),
             _ => tiling.map(|tiling| tiling.multiply),
         };
+        let generic = if let Self::Generic(it) = self { Some(it) } else { None };
         Config {
             strategy: self.strategy(),
             tile_sizes,
@@ -110,6 +115,8 @@ impl Schedule {
             promote_operands: tiling.map(|_| vec![0, 1]),
             lds_buffers: tiling.map(|tiling| tiling.lds_buffers),
             wave_size: tiling.map(|tiling| tiling.wave_size),
+            fill_workgroups: generic.and_then(|it| it.fill_workgroups),
+            transpose_tile: generic.and_then(|it| it.transpose_tile),
             rewrite: BTreeMap::new(),
             launches: Vec::new(),
         }
@@ -155,14 +162,19 @@ impl Config {
     }
 
     fn schedule(&self, kernel: &Kernel, chip: &Chip) -> Result<Schedule, String> {
-        let mut numbers = self.tile_sizes.iter().chain(&self.workers);
+        let for_generic = self.transpose_tile.iter().flatten().chain(&self.fill_workgroups);
+        require!(
+            self.strategy == Strategy::Generic || for_generic.clone().next().is_none(),
+            "`transpose_tile` and `fill_workgroups` are for the generic strategy"
+        );
+        let mut numbers = self.tile_sizes.iter().chain(&self.workers).chain(for_generic);
         require!(
             numbers.all(|number| (1..=MAX_TILE_POINTS).contains(number)),
             "tile sizes and workers must be from 1 to {MAX_TILE_POINTS}"
         );
         let flat = kernel.flattened();
         match self.strategy {
-            Strategy::Generic => return self.distribution(kernel, chip).map(Schedule::Generic),
+            Strategy::Generic => return self.distribution(&flat, chip).map(Schedule::Generic),
             Strategy::Attention => return self.attention(&flat, chip).map(Schedule::Attention),
             _ => {}
         }
@@ -204,14 +216,26 @@ impl Config {
         require!(reduction_threads.count_ones() == 1, "the reduction's workers must be a power of two");
         let (vector, unroll) = (outputs / output_threads, terms / reduction_threads);
         let most = Distribution::MAX_UNROLLED;
-        require!(vector * unroll <= most, "a thread can take at most {most} terms in one step");
+        let Self { fill_workgroups, transpose_tile, .. } = *self;
+        let distribution = Distribution {
+            vector,
+            output_threads,
+            reduction_threads,
+            unroll,
+            fill_workgroups,
+            transpose_tile,
+        };
+        require!(distribution.unrolled() <= most, "a thread can take at most {most} terms in one step");
+        require!(
+            transpose_tile.is_none() || kernel.transposition().is_some(),
+            "the op loads nothing across the order of its stores, so it can have no `transpose_tile`"
+        );
         require!(
             reduction_threads == 1 || Distribution::can_share(kernel),
             "the op has no reduction that can be shared"
         );
-        let distribution = Distribution { vector, output_threads, reduction_threads, unroll };
         check_threads(distribution.threads())?;
-        check_lds(distribution.lds_bytes(kernel), chip)?;
+        check_lds(distribution.lds_bytes(kernel, chip), chip)?;
         Ok(distribution)
     }
 

@@ -11,6 +11,7 @@ mod duplicates;
 mod float_indices;
 mod fuse;
 mod graph;
+mod index_tables;
 mod layout;
 mod lift;
 mod loops;
@@ -18,6 +19,7 @@ mod outline;
 mod phases;
 mod prologue;
 mod rows;
+mod statistics;
 mod tabulate;
 
 use melior::ir::Module;
@@ -48,6 +50,8 @@ pub(crate) fn run(
 /// `graph` is a function, or a part of one that has no control flow.
 fn kernels(graph: &mut Graph, folder: &mut Folder) -> Result<Kernels, Diagnostic> {
     attention::fuse(graph);
+    index_tables::replace(graph, folder);
+    statistics::rewrite(graph);
     let kernels = fuse::kernels(graph, folder)?;
     let kernels = kernels.into_iter().flat_map(|kernel| phases::split(kernel, graph));
     let mut kernels: Vec<_> = kernels.filter_map(loops::tidy).collect();

@@ -2,7 +2,7 @@
 
 use super::attention;
 use super::emit::Emitter;
-use super::generic::Generic;
+use super::generic::{Generic, Transposed};
 use super::tiled::Tiled;
 use crate::chip::Chip;
 use crate::config::{AttentionTiling, Schedule};
@@ -32,6 +32,7 @@ pub(crate) struct GpuKernel {
 #[derive(Clone, Debug)]
 enum Body {
     Generic(Generic),
+    Transposed(Transposed),
     Tiled(Box<Tiled>),
     Attention(AttentionTiling),
 }
@@ -57,14 +58,17 @@ impl GpuKernel {
                 Body::Attention(it.clone()),
             ),
             Schedule::Generic(it) => {
-                let generic = Generic::new(&kernel, *it);
-                (
-                    generic.workgroups(),
-                    it.threads(),
-                    chip.wave_sizes[0],
-                    it.lds_bytes(&kernel),
-                    Body::Generic(generic),
-                )
+                let (workgroups, body) = match it.transpose_tile {
+                    Some(tile) => {
+                        let transposed = Transposed::new(&kernel, tile, it.threads());
+                        (transposed.workgroups(), Body::Transposed(transposed))
+                    }
+                    None => {
+                        let generic = Generic::new(&kernel, *it, chip);
+                        (generic.workgroups(), Body::Generic(generic))
+                    }
+                };
+                (workgroups, it.threads(), chip.wave_sizes[0], it.lds_bytes(&kernel, chip), body)
             }
         };
         if workgroups.range().min > MAX_WORKGROUPS {
@@ -89,6 +93,7 @@ impl GpuKernel {
         match &self.body {
             _ if self.workgroups.range().max <= 0 => {}
             Body::Generic(generic) => generic.emit(e, &self.kernel, &workgroup, &thread),
+            Body::Transposed(it) => it.emit(e, &self.kernel, &workgroup, &thread),
             Body::Tiled(tiled) => tiled.emit(e, &self.kernel, &workgroup, &thread),
             Body::Attention(tiling) => attention::emit(e, &self.kernel, tiling, &workgroup, &thread),
         }
@@ -99,18 +104,19 @@ impl GpuKernel {
         let point: Vec<_> = point.iter().map(|&index| index.into()).collect();
         let number = |slice: i64| match &self.body {
             Body::Generic(generic) => generic.workgroup_of(&point, &slice.into()),
+            Body::Transposed(it) => it.workgroup_of(&point),
             Body::Tiled(tiled) => tiled.workgroup_of(&point, &slice.into()),
             Body::Attention(tiling) => attention::workgroup_of(tiling, &point),
         };
-        (0..self.kernel.slice_count().value_at(&[], sizes))
-            .map(|slice| number(slice).value_at(&[], sizes))
-            .collect()
+        let parts = if let Body::Generic(it) = &self.body { it.parts() } else { self.kernel.slice_count() };
+        (0..parts.value_at(&[], sizes)).map(|slice| number(slice).value_at(&[], sizes)).collect()
     }
 
     /// The points of the parallel loops that a workgroup computes, without its slice.
     pub fn points_of(&self, workgroup: i64, sizes: &[i64]) -> Vec<Vec<i64>> {
         match &self.body {
             Body::Generic(generic) => generic.points_of(workgroup, sizes),
+            Body::Transposed(it) => it.points_of(workgroup, sizes),
             Body::Tiled(tiled) => tiled.points_of(workgroup, sizes),
             Body::Attention(tiling) => attention::points_of(tiling, workgroup, sizes),
         }

@@ -86,6 +86,11 @@ impl Kernel {
         self.parallel.last().filter(|_| is_sliced).map_or(1.into(), Index::clone)
     }
 
+    /// The points of some of its parallel loops.
+    pub fn count(&self, loops: &[LoopId]) -> Index {
+        loops.iter().map(|&id| self.parallel[id].clone()).product()
+    }
+
     /// The extent of each loop.
     pub fn extents(&self) -> Vec<Index> {
         let reductions = self.reductions().into_iter().sorted_by_key(|reduction| reduction.first_loop);

@@ -27,12 +27,12 @@ pub struct Accumulator {
     pub update: Scalar,
 }
 
-/// Limits a reduction whose terms may come in any order to some of them: the schedule's steps from
+/// Limits an associative reduction to some of its terms: the schedule's steps from
 /// `number * steps` on, and `steps` of them at most. `number` is the kernel's last parallel loop.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Slice {
     pub number: Index,
-    pub steps: i64,
+    pub steps: Index,
 }
 
 impl Reduction {

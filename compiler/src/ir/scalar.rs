@@ -344,8 +344,8 @@ impl Scalar {
             Node::Constant(_) | Node::Accumulator(_) | Node::Register(_) => return self.clone(),
             Node::Reduce(reduction, id) => {
                 let mut reduction = reduction.map(&mut |root| scalar(root));
-                let number = reduction.slice.as_mut().map(|slice| &mut slice.number);
-                chain(&mut reduction.extents, number).for_each(|it| *it = index(it));
+                let slice = reduction.slice.iter_mut().flat_map(|it| [&mut it.number, &mut it.steps]);
+                chain(&mut reduction.extents, slice).for_each(|it| *it = index(it));
                 return reduction.result(*id);
             }
             Node::Index(value) => return Self::index(index(value)),

@@ -120,8 +120,8 @@ impl Scope<'_> {
                     .iter()
                     .try_for_each(|it| before.root(&it.init).and(inside.root(&it.update)))?;
                 require(
-                    reduction.slice.is_none() || reduction.combiners().is_some(),
-                    "an ordered reduction is sliced",
+                    reduction.slice.is_none() || reduction.merger().is_some(),
+                    "a reduction that is not associative is sliced",
                 )?;
                 reduction.accumulators.iter().all(|it| it.init.element() == it.update.element())
             }

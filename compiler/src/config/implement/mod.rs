@@ -1,13 +1,14 @@
 //! The launches that compute a kernel: the kernel itself, or what a rewrite makes of it.
 
 pub(super) mod split_k;
+mod split_rows;
 
 use super::cost::{self, Estimator, Footprint, Usage};
 use super::schedule::{MAX_TERMS_PER_SUM, Schedule};
 use crate::chip::Chip;
 use crate::ir::{Index, Kernel, Reduction, Shared, TensorType};
 
-pub(super) const REWRITES: &[&Rewrite] = &[&split_k::REWRITE];
+pub(super) const REWRITES: &[&Rewrite] = &[&split_k::REWRITE, &split_rows::REWRITE];
 
 /// Turns a flat kernel into several, given one number.
 pub(super) struct Rewrite {
@@ -85,14 +86,24 @@ impl Implementation {
 }
 
 impl Launch {
-    fn slice_steps(&self) -> Option<i64> {
-        Some(self.reduction.as_ref()?.slice.as_ref()?.steps)
+    fn slice_steps(&self) -> Option<&Index> {
+        Some(&self.reduction.as_ref()?.slice.as_ref()?.steps)
+    }
+
+    /// Whether it is generic, and its dynamic rows are long at this size. They may then also be far longer, and far
+    /// fewer, than it is planned for, and only an even split suits all that.
+    fn must_split_rows(&self, size: i64) -> bool {
+        let is_long = |it: &Shared<Reduction>| {
+            let terms = it.terms();
+            terms.as_constant().is_none() && terms.at_size(size) > MAX_TERMS_PER_SUM && it.merger().is_some()
+        };
+        matches!(self.schedule, Schedule::Generic(_)) && self.reduction.as_ref().is_some_and(is_long)
     }
 
     fn time_us(&self, chip: &Chip, size: i64) -> f64 {
         let terms = self.reduction.as_ref().map_or(1.into(), |reduction| reduction.terms());
         let (terms, bytes) = (Index::at_size(&terms, size), self.footprint.dram_bytes(size));
-        match (&self.schedule, &self.usage, self.slice_steps()) {
+        match (&self.schedule, &self.usage, self.slice_steps().map(|steps| steps.at_size(size))) {
             (Schedule::Tiled(product, _), _, None)
                 if terms > MAX_TERMS_PER_SUM && product.accumulator.is_float() =>
             {
@@ -102,6 +113,7 @@ impl Launch {
                 Estimator::new(product, &self.footprint, chip, size).tiled_us(tiling, usage, steps, bytes)
             }
             (Schedule::Attention(tiling), ..) => tiling.time_us(chip, size, bytes),
+            (_, _, None) if self.must_split_rows(size) => f64::INFINITY,
             (Schedule::Generic(it), _, Some(steps)) => {
                 cost::generic_us(chip, (steps * it.reduction_threads * it.unroll) as f64, bytes)
             }
@@ -114,7 +126,7 @@ impl Launch {
         match &self.schedule {
             Schedule::Tiled(..) => self.usage.map_or(0, |usage| usage.registers),
             Schedule::Attention(tiling) => tiling.registers(),
-            Schedule::Generic(distribution) => distribution.vector * distribution.unroll,
+            Schedule::Generic(distribution) => distribution.unrolled(),
         }
     }
 }

@@ -1,64 +1,93 @@
 //! Split-K: one kernel takes a slice of a reduction's steps in each workgroup, and stores partial results.
 //! A second combines those in a fixed order, and does the original's stores.
 
+use std::iter::zip;
+
 use itertools::{Itertools, chain};
 
 use super::{Launch, Rewrite, Rewritten};
 use crate::chip::Chip;
 use crate::config::cost::{self, Estimator, Usage};
 use crate::config::product::GemmDim;
-use crate::config::schedule::{MAX_TERMS_PER_SUM, Schedule, Tiling};
+use crate::config::schedule::{Distribution, MAX_TERMS_PER_SUM, Schedule, Tiling};
 use crate::ir::analysis::strides;
 use crate::ir::{
-    Accumulator, AccumulatorId, Index, Kernel, LoopId, Reduction, Scalar, Slice, Store, TensorId, TensorType,
+    AccumulatorId, Index, Kernel, LoopId, Reduction, Scalar, Shared, Slice, Store, TensorId, TensorType,
 };
 
 /// Its number is the steps in a slice.
 pub(in crate::config) const REWRITE: Rewrite = Rewrite { field: "split_steps", offers, apply };
 
 fn apply(kernel: &Kernel, schedule: &Schedule, steps: i64) -> Result<Rewritten, &'static str> {
-    let whole = kernel
-        .reduction()
-        .filter(|it| it.combiners().is_some())
-        .ok_or("a split needs exactly one reduction, whose terms may come in any order")?;
-    let (rank, slices) = (kernel.parallel.len(), schedule.steps(&whole).div_ceil(steps));
+    split(kernel, schedule, schedule.steps(&*splittable(kernel)?).div_ceil(steps), steps.into())
+}
+
+pub(super) fn splittable(kernel: &Kernel) -> Result<Shared<Reduction>, &'static str> {
+    let whole = kernel.reduction().filter(|it| it.merger().is_some());
+    whole.ok_or("a split needs exactly one reduction, which must be associative")
+}
+
+/// Each of the slices has `steps` of the schedule's steps, or what is left of them.
+pub(super) fn split(
+    kernel: &Kernel,
+    schedule: &Schedule,
+    slices: Index,
+    steps: Index,
+) -> Result<Rewritten, &'static str> {
+    let (whole, rank) = (splittable(kernel)?, kernel.parallel.len());
+    let merger = whole.merger().expect("it is splittable");
+    // A generic kernel's columns share their row's partial results.
+    let (order, schedule) = match schedule {
+        Schedule::Generic(it) => {
+            (kernel.rows().rows, Schedule::Generic(Distribution { fill_workgroups: None, ..*it }))
+        }
+        _ => (strides::output_order(kernel), schedule.clone()),
+    };
     // The slice's number is one more parallel loop in the first kernel, and the second's only other loop.
     let extents = chain(kernel.parallel.clone(), [slices.clone()]).collect_vec();
-    let loops = Index::loops(&extents);
-    let order = chain([LoopId(rank)], strides::output_order(kernel));
-    let (at, shape): (Vec<_>, Vec<_>) = order.map(|id| (loops[id].clone(), extents[id].clone())).unzip();
+    let (loops, order) = (Index::loops(&extents), chain([LoopId(rank)], order).collect_vec());
+    let (at, shape): (Vec<_>, Vec<_>) =
+        order.iter().map(|&id| (loops[id].clone(), extents[id].clone())).unzip();
     let (at, shape) = (vec![Index::linearize(&at, &shape)], vec![Index::count(&shape)]);
+    let tensor = |number: usize| TensorId(kernel.tensors.len() + number);
+    let scratch = merger.term.iter().map(|it| TensorType { element: it.element(), shape: shape.clone() });
+    let (scratch, tensors) =
+        (scratch.clone().collect_vec(), chain(kernel.tensors.clone(), scratch).collect_vec());
 
-    let mut first = kernel.over_loops(extents, &[]);
-    let moved = first.reduction().expect("only its loops' numbers differ");
-    let mut partial =
-        Reduction { slice: Some(Slice { number: loops[rank].clone(), steps }), ..Reduction::clone(&moved) };
-    let (mut scratch, mut combined) = (Vec::new(), Vec::new());
-    for (number, combiner) in whole.combiners().into_iter().flatten().enumerate() {
-        let (element, tensor) = (combiner.identity.element(), TensorId(kernel.tensors.len() + number));
-        let update = combiner.apply(
-            Scalar::accumulator(element, AccumulatorId(number)),
-            Scalar::load(element, tensor, at.clone()),
-        );
-        combined.push(Accumulator { init: whole.accumulators[number].init.clone(), update });
-        scratch.push(TensorType { element, shape: shape.clone() });
-        partial.accumulators[number].init = combiner.identity;
-    }
+    let moved = kernel.over_loops(extents.clone(), &[]).reduction().expect("only its loops' numbers differ");
+    let mut partial = Reduction::clone(&moved);
+    partial.slice = Some(Slice { number: loops[rank].clone(), steps });
+    zip(&mut partial.accumulators, merger.identity()).for_each(|(it, identity)| it.init = identity);
     let store = |number| {
         let value = partial.clone().result(AccumulatorId(number));
-        Store { tensor: TensorId(kernel.tensors.len() + number), at: at.clone(), inside: Vec::new(), value }
+        Store { tensor: tensor(number), at: at.clone(), inside: Vec::new(), value }
     };
-    first.stores = (0..scratch.len()).map(store).collect();
-    first.tensors.extend(scratch.clone());
+    let stores = (0..scratch.len()).map(store).collect();
+    let first = Kernel { parallel: extents, tensors: tensors.clone(), stores, ..kernel.clone() };
 
-    let mut second =
-        Kernel { name: format!("{}_combine", kernel.name), tensors: first.tensors.clone(), ..kernel.clone() };
-    second.update_reductions(&|_| Reduction::new(rank, vec![slices.clone()], combined.clone()));
-    Ok(Rewritten { scratch, kernels: vec![(first, Some(schedule.clone())), (second, None)] })
+    let loads =
+        scratch.iter().enumerate().map(|(number, ty)| Scalar::load(ty.element, tensor(number), at.clone()));
+    let inits = whole.accumulators.iter().map(|it| it.init.clone()).collect();
+    let merged = merger.accumulators(inits, &loads.collect_vec());
+    let mut second = Kernel { name: format!("{}_combine", kernel.name), tensors, ..kernel.clone() };
+    second.update_reductions(&|_| Reduction::new(rank, vec![slices.clone()], merged.clone()));
+    Ok(Rewritten { scratch, kernels: vec![(with_only(first, &order), Some(schedule)), (second, None)] })
+}
+
+/// The kernel without its other parallel loops, on which nothing depends.
+fn with_only(kernel: Kernel, used: &[LoopId]) -> Kernel {
+    if used.len() == kernel.parallel.len() {
+        return kernel;
+    }
+    let parallel = used.iter().sorted().map(|&id| kernel.parallel[id].clone()).collect_vec();
+    let mut new_loops = Index::loops(&parallel).into_iter();
+    let value =
+        |id| if used.contains(&LoopId(id)) { new_loops.next().expect("it was kept") } else { 0.into() };
+    kernel.over_loops(parallel, &(0..kernel.parallel.len()).map(value).collect_vec())
 }
 
 fn offers(launch: &Launch, chip: &Chip, size: i64) -> Vec<i64> {
-    let Some(reduction) = launch.reduction.as_ref().filter(|it| it.combiners().is_some()) else {
+    let Some(reduction) = launch.reduction.as_ref().filter(|it| it.merger().is_some()) else {
         return Vec::new();
     };
     match &launch.schedule {
@@ -69,6 +98,14 @@ fn offers(launch: &Launch, chip: &Chip, size: i64) -> Vec<i64> {
                 .collect()
         }
         Schedule::Attention(_) => Vec::new(),
+        // These are for `split_rows`.
+        Schedule::Generic(_)
+            if launch.must_split_rows(size)
+                || !launch.kernel.rows().columns.is_empty()
+                || reduction.merger().is_some_and(|it| !it.is_plain()) =>
+        {
+            Vec::new()
+        }
         // Enough slices for a few workgroups on each core, if that saves a good part of the steps.
         Schedule::Generic(it) => {
             let workgroups =

@@ -1,16 +1,10 @@
-//! The generic strategy's choices: how any loop nest is distributed over threads.
+//! A generic kernel's schedule: how any loop nest is distributed over threads.
 
 use itertools::{Itertools, iproduct};
-use num_integer::{div_ceil, gcd};
 
 use crate::chip::Chip;
-use crate::ir::analysis::strides;
-use crate::ir::{Atom, Index, Kernel, Node, Scalar};
-
-/// The most threads that the selector puts in a workgroup.
-const THREADS: i64 = 256;
-/// The waves that each SIMD needs to hide the latency of memory.
-const WAVES_TO_FILL: i64 = 4;
+use crate::ir::analysis::{Rows, Transposition};
+use crate::ir::{Index, Kernel, LoopId};
 
 /// An output here is a point of the kernel's rows. Most kernels have no columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,170 +17,168 @@ pub(crate) struct Distribution {
     pub reduction_threads: i64,
     /// The terms or columns that each of them takes in one step.
     pub unroll: i64,
+    /// If the rows make fewer workgroups than this, several share the columns, and each repeats the reductions.
+    pub fill_workgroups: Option<i64>,
+    /// A workgroup takes a tile of a [`Transposition`] through LDS: this many points of its loaded loops, and of
+    /// its stored ones. Of the other fields, only `output_threads` then counts.
+    pub transpose_tile: Option<[i64; 2]>,
 }
 
-/// A flat kernel at its expected sizes.
-struct Problem<'a> {
-    kernel: &'a Kernel,
-    rows: Vec<Index>,
-    outputs: i64,
-    terms: i64,
-    /// See [`strides::reduces_along_memory`].
-    is_dense: bool,
-    threads_to_fill_chip: i64,
-}
-
-impl Problem<'_> {
-    /// As wide as it can be while every SIMD still gets a wave.
-    fn vector(&self) -> i64 {
-        let has_columns = self.rows.len() < self.kernel.parallel.len();
-        let mut vector =
-            if has_columns || self.is_dense && self.terms >= 16 { 1 } else { self.widest_vector() };
-        while vector > 1 && self.outputs / vector < self.threads_to_fill_chip / WAVES_TO_FILL {
-            vector /= 2;
-        }
-        vector
-    }
-
-    /// The longest that makes 128-bit stores and ends with the tensor, within a budget of code size.
-    fn widest_vector(&self) -> i64 {
-        let narrowest =
-            self.kernel.stores.iter().map(|store| store.value.element().bytes()).min().unwrap_or(4) as i64;
-        let static_points = self.rows.iter().rev().map_while(Index::as_constant).fold(1, i64::wrapping_mul);
-        gcd(static_points, 16 / narrowest).min(1 << (64 / weight(self.kernel)).max(1).ilog2())
-    }
-
-    /// Enough to fill the chip, and for neighbouring threads to read neighbouring addresses.
-    fn reduction_threads(&self, vectors: i64) -> i64 {
-        let is_worth_doubling = |threads: i64| {
-            let share = self.terms / threads;
-            let is_idle = vectors.saturating_mul(threads) < self.threads_to_fill_chip;
-            is_idle && share > 8 || self.is_dense && threads < 16 && share >= 16
-        };
-        let most = if self.is_dense { THREADS } else { THREADS / vectors.clamp(1, 16) };
-        let (mut threads, can_share) = (1, Distribution::can_share(self.kernel));
-        while can_share && threads * 2 <= most && is_worth_doubling(threads) {
-            threads *= 2;
-        }
-        threads
-    }
-
-    /// Within a budget of code size, and if possible a whole fraction of a thread's share of the terms.
-    fn unroll(&self, vector: i64, share: i64) -> i64 {
-        // Each unrolled term would have its own divisions by dynamic sizes.
-        let reductions = self.kernel.reductions();
-        let divides =
-            reductions.iter().flat_map(|it| &it.extents[1..]).any(|extent| extent.as_constant().is_none());
-        let limit = if divides { 1 } else { (128 / vector / weight(self.kernel)).clamp(1, 16) };
-        if share <= limit {
-            return share;
-        }
-        ((limit / 2).max(1)..=limit).rfind(|unroll| share % unroll == 0).unwrap_or(limit)
-    }
-
-    /// Workgroups are smaller when there is too little work, so that it reaches more cores.
-    fn output_threads(&self, vector: i64, reduction_threads: i64) -> i64 {
-        let threads = if (self.outputs / vector).saturating_mul(reduction_threads) < self.threads_to_fill_chip
-        {
-            (reduction_threads * if self.is_dense { 1 } else { 16 }).clamp(64, THREADS)
-        } else {
-            THREADS
-        };
-        (threads / reduction_threads).min(Index::count(&self.rows).div_ceil(vector).range().max.max(1))
-    }
+/// Where the values of a tile lie in LDS. Each line holds those at one point of the loaded loops.
+pub(crate) struct TileLayout {
+    pub tile: [i64; 2],
+    /// The neighbouring points that a thread takes as it loads, and as it stores.
+    pub vectors: [i64; 2],
+    /// Each staged value's first byte and size.
+    values: Vec<(i64, i64)>,
+    pub bytes: i64,
 }
 
 impl Distribution {
-    /// Each shared result has this much LDS, whatever its type.
-    pub const SLOT_BYTES: i64 = 8;
     /// The most terms that a thread takes in one step, over all its outputs.
     pub const MAX_UNROLLED: i64 = 256;
+    /// The most threads that the selector puts in a workgroup.
+    pub const THREADS: i64 = 256;
+    /// The widest access.
+    pub const VECTOR_BYTES: i64 = 16;
 
-    /// The choices for a flat kernel whose dynamic sizes are about `size`.
-    pub fn choose(kernel: &Kernel, chip: &Chip, size: i64) -> Self {
-        let count =
-            |extents: &[Index]| extents.iter().fold(1i64, |count, it| count.saturating_mul(it.at_size(size)));
-        let rows = strides::rows_and_columns(kernel)
-            .0
-            .into_iter()
-            .map(|id| kernel.parallel[id].clone())
-            .collect_vec();
-        let problem = Problem {
-            kernel,
-            outputs: count(&rows),
-            rows,
-            terms: kernel.reductions().iter().map(|it| count(&it.extents)).max().unwrap_or(1),
-            is_dense: strides::reduces_along_memory(kernel),
-            threads_to_fill_chip: i64::from(chip.cores * chip.simds_per_core * chip.wave_sizes[0])
-                * WAVES_TO_FILL,
-        };
-        let vector = problem.vector();
-        let reduction_threads = problem.reduction_threads(problem.outputs / vector);
-        let unroll = problem.unroll(vector, div_ceil(problem.terms, reduction_threads));
+    pub fn new(vector: i64, output_threads: i64, reduction_threads: i64, unroll: i64) -> Self {
         Self {
             vector,
-            output_threads: problem.output_threads(vector, reduction_threads),
+            output_threads,
             reduction_threads,
             unroll,
+            fill_workgroups: None,
+            transpose_tile: None,
         }
     }
 
     /// Whether the kernel has a reduction whose terms several threads may share.
     pub fn can_share(kernel: &Kernel) -> bool {
-        kernel.reductions().iter().any(|reduction| reduction.combiners().is_some())
+        kernel.reductions().iter().any(|reduction| reduction.merger().is_some())
     }
 
     pub fn threads(&self) -> i64 {
         self.output_threads * self.reduction_threads
     }
 
-    /// The LDS through which threads combine their results.
-    pub fn lds_bytes(&self, kernel: &Kernel) -> i64 {
-        let accumulators =
-            kernel.reductions().iter().map(|it| it.accumulators.len() as i64).max().unwrap_or(0);
-        if self.reduction_threads > 1 {
-            self.threads() * self.vector * accumulators * Self::SLOT_BYTES
-        } else {
-            0
+    /// The workgroups that it takes to give each row one.
+    pub fn row_workgroups(&self, kernel: &Kernel, rows: &[LoopId]) -> Index {
+        kernel.count(rows).div_ceil(self.vector * self.output_threads)
+    }
+
+    /// The steps in which the threads of a row take some terms or columns.
+    pub fn steps(&self, count: &Index) -> Index {
+        count.div_ceil(self.reduction_threads * self.unroll)
+    }
+
+    /// Into how many parts to cut some steps, and the steps in each, for about `wanted` workgroups in all.
+    pub fn parts(steps: &Index, row_workgroups: &Index, wanted: i64) -> (Index, Index) {
+        let parts = (Index::from(wanted) / row_workgroups.greater(1)).lesser(steps).greater(1);
+        let each = steps.div_ceil(&parts);
+        (if each.as_constant().is_some_and(|it| it > 0) { steps.div_ceil(&each) } else { parts }, each)
+    }
+
+    /// How far apart the threads that share a row are.
+    pub fn member_stride(&self, rows: &Rows) -> i64 {
+        if rows.is_dense { 1 } else { self.output_threads }
+    }
+
+    /// How many of those are in one wave, at a distance of a power of two. They need no LDS to exchange results.
+    pub fn members_in_wave(&self, rows: &Rows, chip: &Chip) -> i64 {
+        match self.member_stride(rows) {
+            stride if stride.count_ones() > 1 => 1,
+            stride => (i64::from(chip.wave_sizes[0]) / stride).clamp(1, self.reduction_threads),
         }
     }
 
+    /// The LDS that each value takes on its way between waves, whatever its type.
+    pub fn slot_bytes(kernel: &Kernel) -> i64 {
+        let accumulators = kernel.reductions().into_iter().flat_map(|it| it.accumulators.clone());
+        accumulators.map(|it| it.init.element().bytes() as i64).fold(4, i64::max)
+    }
+
+    /// The LDS that it needs for a flat kernel.
+    pub fn lds_bytes(&self, kernel: &Kernel, chip: &Chip) -> i64 {
+        if let Some(tile) = self.transpose_tile {
+            return kernel.transposition().map_or(0, |it| TileLayout::new(kernel, &it, tile).bytes);
+        }
+        let accumulators = kernel.reductions().iter().map(|it| it.accumulators.len() as i64).max();
+        let needs_lds = self.reduction_threads > self.members_in_wave(&kernel.rows(), chip);
+        accumulators.filter(|_| needs_lds).unwrap_or(0)
+            * self.threads()
+            * self.vector
+            * Self::slot_bytes(kernel)
+    }
+
     /// These choices, and others like them.
-    pub fn neighbours(&self, kernel: &Kernel) -> Vec<Self> {
+    pub fn neighbours(&self, kernel: &Kernel, chip: &Chip) -> Vec<Self> {
         let around = |value: i64| [value, (value / 2).max(1), value * 2];
         let unrolls = (0..=self.unroll.ilog2()).map(|halvings| self.unroll >> halvings);
-        let all = iproduct!(
-            unrolls,
-            around(self.vector),
-            around(self.output_threads),
-            around(self.reduction_threads)
-        );
-        let all = all.map(|(unroll, vector, output_threads, reduction_threads)| Self {
-            vector,
-            output_threads,
-            reduction_threads,
-            unroll,
-        });
+        let all = match self.transpose_tile {
+            Some([loaded, stored]) => iproduct!(around(loaded), around(stored))
+                .map(|tile| Self { transpose_tile: Some(tile.into()), ..*self })
+                .collect_vec(),
+            None => iproduct!(
+                unrolls,
+                around(self.vector),
+                around(self.output_threads),
+                around(self.reduction_threads)
+            )
+            .map(|(unroll, vector, output_threads, reduction_threads)| Self {
+                vector,
+                output_threads,
+                reduction_threads,
+                unroll,
+                ..*self
+            })
+            .collect(),
+        };
         let is_valid = |other: &Self| {
             (other.reduction_threads == 1 || self.reduction_threads > 1)
-                && other.threads() <= THREADS
-                && other.vector * other.unroll <= Self::MAX_UNROLLED
-                && other.lds_bytes(kernel) <= 1 << 16
+                && other.threads() <= Self::THREADS
+                && other.unrolled() <= Self::MAX_UNROLLED
+                && other.lds_bytes(kernel, chip) <= chip.lds_bytes.into()
         };
-        all.filter(is_valid).unique().collect()
+        all.into_iter().filter(is_valid).unique().collect()
+    }
+
+    /// The points that a thread has in hand at once.
+    pub fn unrolled(&self) -> i64 {
+        let of_tile = |[loaded, stored]: [i64; 2]| num_integer::div_ceil(loaded * stored, self.threads());
+        self.transpose_tile.map_or(self.vector * self.unroll, of_tile)
     }
 }
 
-/// A rough measure of the code for one point; 1 for a handful of operations.
-fn weight(kernel: &Kernel) -> i64 {
-    let cost = |node: Scalar| match node.node() {
-        Node::Op(opcode, _) if opcode.is_function() => 24,
-        // With dynamic strides an access needs a 64-bit address and a branch.
-        Node::Load { at, .. } if at[0].terms().iter().any(|term| matches!(term.atom, Atom::Product(_))) => 32,
-        _ => 1,
-    };
-    // Each guard's mask excludes all those before it.
-    let guards =
-        kernel.stores.iter().map(|store| store.value.guard_count().min(64)).max().unwrap_or(0) as i64;
-    1 + kernel.nodes().into_iter().map(cost).sum::<i64>() / 16 + guards * guards / 32
+impl TileLayout {
+    pub fn new(kernel: &Kernel, transposition: &Transposition, tile: [i64; 2]) -> Self {
+        let widest = Self::widest_vectors(kernel, transposition);
+        let vectors = [0, 1].map(|side| num_integer::gcd(tile[side], widest[side]));
+        let mut layout = Self { tile, vectors, values: Vec::new(), bytes: 0 };
+        for (number, value) in transposition.staged.iter().enumerate() {
+            layout.values.push((layout.bytes, value.element().bytes() as i64));
+            let end = layout.address(number, &tile[0].into(), &0.into()).offset();
+            layout.bytes =
+                num_integer::div_ceil(end, Distribution::VECTOR_BYTES) * Distribution::VECTOR_BYTES;
+        }
+        layout
+    }
+
+    /// On each side, the longest that ends with the tensor and makes one access of the narrowest type.
+    pub fn widest_vectors(kernel: &Kernel, it: &Transposition) -> [i64; 2] {
+        let loads = it.staged.iter().flat_map(|value| value.nodes()).filter(|node| node.as_load().is_some());
+        let loaded = loads.map(|load| load.element().bytes()).min();
+        let stored = it.stores.iter().map(|store| store.value.element().bytes()).min();
+        [(&it.loaded, loaded), (&it.stored, stored)].map(|(loops, bytes)| {
+            let fitting = Distribution::VECTOR_BYTES / bytes.unwrap_or(4) as i64;
+            num_integer::gcd(kernel.count(loops).divisor(), fitting)
+        })
+    }
+
+    /// A gap after each thread's lines sends the threads that store together to different banks.
+    pub fn address(&self, value: usize, loaded: &Index, stored: &Index) -> Index {
+        let (start, bytes) = self.values[value];
+        let gap = (self.vectors[1] * bytes).clamp(4, Distribution::VECTOR_BYTES);
+        (loaded * self.tile[1] + stored) * bytes + loaded / self.vectors[0] * gap + start
+    }
 }

@@ -9,7 +9,7 @@ mod tiling;
 use std::sync::Arc;
 
 pub(crate) use self::attention::{AttentionTiling, LdsTile};
-pub(crate) use self::distribution::Distribution;
+pub(crate) use self::distribution::{Distribution, TileLayout};
 pub(super) use self::reads::Reads;
 pub(crate) use self::thread_tile::{ThreadTile, TilePoint};
 pub(crate) use self::tiling::Tiling;
@@ -38,9 +38,7 @@ impl Schedule {
         match self {
             Self::Tiled(product, tiling) => tiling.steps(product),
             Self::Attention(tiling) => tiling.steps(),
-            Self::Generic(distribution) => {
-                reduction.terms().div_ceil(distribution.reduction_threads * distribution.unroll)
-            }
+            Self::Generic(distribution) => distribution.steps(&reduction.terms()),
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod cover;
 mod depth;
+mod distribute;
 mod search;
 
 use std::sync::Arc;
@@ -15,7 +16,7 @@ pub(crate) use self::search::Effort;
 use super::cost::{Estimator, Footprint};
 use super::implement::{Implementation, REWRITES, Rewrite, split_k};
 use super::product::{Product, Strategy};
-use super::schedule::{AttentionTiling, Distribution, Schedule};
+use super::schedule::{AttentionTiling, Schedule};
 use crate::chip::Chip;
 use crate::diagnostic::Diagnostic;
 use crate::ir::analysis::Attention;
@@ -85,8 +86,9 @@ impl<'a> Selector<'a> {
             return tiled;
         }
         // The estimate does not tell distributions apart, so they keep their order.
-        let chosen = Distribution::choose(&self.flat, self.chip, size);
-        let all = if effort == Effort::TUNE { chosen.neighbours(&self.flat) } else { vec![chosen] };
+        let chosen = distribute::choose(&self.flat, self.chip, size);
+        let all =
+            if effort == Effort::TUNE { chosen.neighbours(&self.flat, self.chip) } else { vec![chosen] };
         all.into_iter().map(|it| self.rewrites(Schedule::Generic(it), size).swap_remove(0)).collect()
     }
 
@@ -156,7 +158,7 @@ impl<'a> Selector<'a> {
     pub(super) fn schedule(&self, size: i64) -> Schedule {
         let tiled = self.tiled(size, Effort::SELECT).into_iter().min_by(|a, b| a.1.total_cmp(&b.1));
         tiled.map_or_else(
-            || Schedule::Generic(Distribution::choose(&self.flat, self.chip, size)),
+            || Schedule::Generic(distribute::choose(&self.flat, self.chip, size)),
             |(it, _)| it.schedule,
         )
     }

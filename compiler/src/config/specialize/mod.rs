@@ -139,7 +139,7 @@ fn sums_are_too_long(kernel: &Kernel) -> Option<Condition> {
         true => extent.clone(),
         false => extent.used_sizes().into_iter().map(Index::size).product(),
     };
-    let reduction = kernel.reduction().filter(|it| it.combiners().is_some())?;
+    let reduction = kernel.reduction().filter(|it| it.merger().is_some())?;
     let when =
         Condition::at_least(&reduction.extents.iter().map(as_polynomial).product(), MAX_TERMS_PER_SUM + 1);
     when.decided().is_none().then_some(when)

@@ -3,16 +3,21 @@
 //! A thread has a few neighbouring rows, which a team of threads may share. It computes their reductions
 //! first, and then stores its share of their columns. Most kernels have no columns: a row is then one output.
 
+mod exchange;
+mod kept;
 mod reduce;
+mod transpose;
 
 use itertools::{Itertools, iproduct};
 
-use self::reduce::Team;
+use self::kept::Kept;
+use self::reduce::{Seat, Team};
+pub(super) use self::transpose::Transposed;
 use super::emit::Emitter;
 use super::point::Point;
+use crate::chip::Chip;
 use crate::config::Distribution;
-use crate::ir::analysis::strides;
-use crate::ir::{Index, Kernel, LoopId, Variable};
+use crate::ir::{Index, Kernel, LoopId, Store, Variable};
 
 /// Enough for a thread's loads to be in flight together, and few enough for full occupancy.
 const LOAD_REGISTERS: usize = 64;
@@ -27,97 +32,125 @@ pub(super) struct Generic {
     slices: Loops,
     rows: Loops,
     columns: Loops,
+    /// The workgroups that share the columns of the same rows, and the steps of each.
+    column_parts: (Index, Index),
+    seat: Seat,
 }
 
 impl Generic {
-    pub fn new(kernel: &Kernel, distribution: Distribution) -> Self {
-        let (rows, columns) = strides::rows_and_columns(kernel);
-        let with_extents =
-            |ids: Vec<LoopId>| ids.into_iter().map(|id| (id, kernel.parallel[id].clone())).collect();
-        let sliced = kernel
-            .reduction()
-            .and_then(|it| it.slice.clone())
-            .map(|it| it.number.used_loops())
-            .unwrap_or_default();
-        let (slices, rows) = rows.into_iter().partition(|id| sliced.contains(id));
-        Self {
-            distribution,
-            slices: with_extents(slices),
-            rows: with_extents(rows),
-            columns: with_extents(columns),
-        }
+    pub fn new(kernel: &Kernel, distribution: Distribution, chip: &Chip) -> Self {
+        let all = kernel.rows();
+        let slice = kernel.reduction().and_then(|it| it.slice.clone());
+        let sliced = slice.map(|it| it.number.used_loops()).unwrap_or_default();
+        let (slices, rows): (Vec<_>, Vec<_>) = all.rows.iter().partition(|id| sliced.contains(id));
+        let steps = distribution.steps(&kernel.count(&all.columns));
+        let column_parts = match distribution.fill_workgroups {
+            Some(wanted) => Distribution::parts(&steps, &distribution.row_workgroups(kernel, &rows), wanted),
+            None => (1.into(), steps),
+        };
+        let seat = Seat {
+            stride: distribution.member_stride(&all),
+            in_wave: distribution.members_in_wave(&all, chip),
+            wave_size: chip.wave_sizes[0].into(),
+            threads: distribution.threads(),
+            slot_bytes: Distribution::slot_bytes(kernel),
+            run: all.is_dense.then(|| Distribution::VECTOR_BYTES / all.element_bytes),
+        };
+        let [slices, rows, columns] = [&slices, &rows, &all.columns].map(|ids| with_extents(kernel, ids));
+        Self { distribution, slices, rows, columns, column_parts, seat }
     }
 
     pub fn workgroups(&self) -> Index {
-        self.workgroups_per_slice() * count(&self.slices)
+        self.row_workgroups() * self.parts()
     }
 
-    pub fn workgroup_of(&self, point: &[Index], slice: &Index) -> Index {
-        let at = self
-            .rows
-            .iter()
-            .map(|(id, extent)| (point.get(id.0).map_or(0.into(), Index::clone), extent.clone()));
-        let (at, extents): (Vec<_>, Vec<_>) = at.unzip();
-        slice * self.workgroups_per_slice() + Index::linearize(&at, &extents) / self.rows_per_workgroup()
+    /// The workgroups that share each row: its slices, or the parts of its columns. No kernel has both.
+    pub fn parts(&self) -> Index {
+        count(&self.slices) * &self.column_parts.0
     }
 
+    pub fn workgroup_of(&self, point: &[Index], part: &Index) -> Index {
+        part * self.row_workgroups() + position(&self.rows, point) / self.rows_per_workgroup()
+    }
+
+    /// With all the columns, whichever part of them the workgroup has.
     pub fn points_of(&self, workgroup: i64, sizes: &[i64]) -> Vec<Vec<i64>> {
         let value = |index: &Index| index.value_at(&[], sizes);
-        let first = workgroup % value(&self.workgroups_per_slice()) * self.rows_per_workgroup();
+        let first = workgroup % value(&self.row_workgroups()) * self.rows_per_workgroup();
         let rows = first..value(&count(&self.rows)).min(first + self.rows_per_workgroup());
         let points = iproduct!(rows, 0..value(&count(&self.columns))).map(|(row, column)| {
             Point::default().within(&self.rows, &row.into()).within(&self.columns, &column.into())
         });
-        points.map(|point| point.loops.iter().sorted().map(|(_, index)| value(index)).collect()).collect()
+        points.map(|point| coordinates(&point, sizes)).collect()
     }
 
     fn rows_per_workgroup(&self) -> i64 {
         self.distribution.vector * self.distribution.output_threads
     }
 
-    fn workgroups_per_slice(&self) -> Index {
+    fn row_workgroups(&self) -> Index {
         count(&self.rows).div_ceil(self.rows_per_workgroup())
     }
 
     pub fn emit(&self, e: &Emitter, kernel: &Kernel, workgroup: &Index, thread: &Index) {
-        let Distribution { vector, output_threads, reduction_threads, unroll } = self.distribution;
-        let (slice, workgroup) = match self.slices[..] {
-            [] => (0.into(), workgroup.clone()),
-            _ => workgroup.div_mod(&self.workgroups_per_slice()),
+        let Distribution { vector, output_threads, reduction_threads: size, unroll, .. } = self.distribution;
+        let (part, workgroup) = match self.parts().as_constant() {
+            Some(1) => (0.into(), workgroup.clone()),
+            _ => workgroup.div_mod(&self.row_workgroups()),
         };
-        let (number, member) = match strides::reduces_along_memory(kernel) {
-            true => (thread / reduction_threads, thread % reduction_threads),
-            false => (thread % output_threads, thread / output_threads),
+        let (number, member) = match self.seat.stride {
+            1 => (thread / size, thread % size),
+            _ => (thread % output_threads, thread / output_threads),
         };
         let outer = Point {
-            loops: self.slices.iter().map(|(id, _)| (*id, slice.clone())).collect(),
+            loops: self.slices.iter().map(|(id, _)| (*id, part.clone())).collect(),
             ..Point::default()
         };
         let row = |n| outer.within(&self.rows, &((&workgroup * output_threads + &number) * vector + n));
         let mut rows = (0..vector).map(row).collect_vec();
-        let team = Team {
-            e,
-            teams: output_threads,
-            number: number.clone(),
-            size: reduction_threads,
-            member,
-            unroll,
-            depth: 0,
-        };
-        team.reduce_all(&kernel.roots(), &mut rows);
+        let kept = &Kept::default();
+        let team = Team { e, seat: &self.seat, kept, thread, size, member, unroll, depth: 0 };
 
-        let width = unroll.min(count(&self.columns).range().max).max(1);
-        let steps = count(&self.columns).div_ceil(reduction_threads * width);
-        let step = Index::variable(Variable::Step(0), &steps);
-        e.repeat(&step, &steps, &[], |_| {
-            let first = (&step * reduction_threads + &team.member) * width;
-            let points = iproduct!(&rows, 0..width).map(|(row, n)| row.within(&self.columns, &(&first + n)));
-            e.store(&points.flat_map(|point| point.stores(kernel)).collect_vec(), LOAD_REGISTERS);
+        let (steps, width) = (&self.column_parts.1, team.width(&count(&self.columns)));
+        let step = Index::variable(Variable::Step(0), steps);
+        let first_step = if self.slices.is_empty() { &part * steps } else { 0.into() };
+        let columns = team.interleaved(&(first_step + &step), width);
+        let points = |rows: &[Point]| {
+            iproduct!(rows, &columns).map(|(row, column)| row.within(&self.columns, column)).collect_vec()
+        };
+        // A scale and a shift are then on their way while the row is reduced.
+        if !self.columns.is_empty() && steps.as_constant() == Some(1) {
+            let unconditional = kernel.stores.iter().filter(|store| store.inside.is_empty());
+            kept.prefetch(e, unconditional.map(|store| &store.value), &points(&rows), LOAD_REGISTERS);
+        }
+        team.reduce_all(&kernel.roots(), &mut rows);
+        e.repeat(&step, steps, &[], |_| {
+            let stores = points(&rows).into_iter().flat_map(|point| {
+                let with_kept = |store: Store| Store { value: kept.recall(&store.value, &point), ..store };
+                point.stores(kernel).into_iter().map(with_kept).collect_vec()
+            });
+            e.store(&stores.collect_vec(), LOAD_REGISTERS);
             Vec::new()
         });
     }
 }
 
+fn with_extents(kernel: &Kernel, ids: &[LoopId]) -> Loops {
+    ids.iter().map(|&id| (id, kernel.parallel[id].clone())).collect()
+}
+
 fn count(loops: &Loops) -> Index {
     loops.iter().map(|(_, extent)| extent.clone()).product()
+}
+
+/// The row-major position in some loops of a point of all the parallel ones.
+fn position(loops: &Loops, point: &[Index]) -> Index {
+    let at =
+        loops.iter().map(|(id, extent)| (point.get(id.0).map_or(0.into(), Index::clone), extent.clone()));
+    let (at, extents): (Vec<_>, Vec<_>) = at.unzip();
+    Index::linearize(&at, &extents)
+}
+
+fn coordinates(point: &Point, sizes: &[i64]) -> Vec<i64> {
+    point.loops.iter().sorted().map(|(_, index)| index.value_at(&[], sizes)).collect()
 }

@@ -4,24 +4,40 @@ use std::iter::zip;
 
 use itertools::{Itertools, iproduct, izip};
 
-use crate::config::Distribution;
-use crate::gpu::emit::{Datum, Emitter, Mask, Reads, Wanted};
+use super::LOAD_REGISTERS;
+use super::kept::Kept;
+use crate::gpu::emit::{Emitter, Mask, Reads, Wanted};
 use crate::gpu::point::Point;
-use crate::ir::analysis::Combiner;
+use crate::ir::analysis::{Merger, Piece};
 use crate::ir::{Condition, Index, Reduction, Scalar, Variable};
 use crate::mlir::builder::Value;
 
-/// The results that one thread combines between two barriers.
-const FAN_IN: i64 = 16;
+/// The most values that a thread loads in one step where a term is a whole state, as a slice's results are.
+const MAX_LOADED_STATES: i64 = 48;
 
-/// The threads that have the same points. They share each reduction's terms, and combine their results through
-/// LDS in a fixed order. Lists of values have one for each accumulator of each point.
+/// Where the members of a team sit in their workgroup.
+#[derive(Clone, Debug)]
+pub(super) struct Seat {
+    /// From one member's thread to the next one's.
+    pub stride: i64,
+    /// The members that exchange results within their wave.
+    pub in_wave: i64,
+    pub wave_size: i64,
+    /// In the workgroup.
+    pub threads: i64,
+    pub slot_bytes: i64,
+    /// If members are neighbours in memory too, the elements of one access. They take turns at those.
+    pub run: Option<i64>,
+}
+
+/// The threads that have the same points. They share each reduction's terms, and merge their results in a fixed
+/// order. Lists of values have one for each accumulator of each point.
 #[derive(Clone)]
 pub(super) struct Team<'a, 'b, 'c> {
     pub e: &'a Emitter<'b, 'c>,
-    /// The teams in the workgroup, and which of them this is.
-    pub teams: i64,
-    pub number: Index,
+    pub seat: &'a Seat,
+    pub kept: &'a Kept,
+    pub thread: &'a Index,
     /// Its threads, and which of them this is.
     pub size: i64,
     pub member: Index,
@@ -46,118 +62,168 @@ impl Team<'_, '_, '_> {
         }
     }
 
+    /// How many of some terms or columns a thread takes in one step.
+    pub fn width(&self, count: &Index) -> i64 {
+        let most = count.range().max.clamp(1, self.size * self.unroll);
+        let run = self.seat.run.filter(|run| self.unroll % run == 0).unwrap_or(1);
+        (num_integer::div_ceil(most, self.size * run) * run).min(most)
+    }
+
+    /// The positions that this thread takes in one step, when the team's steps follow each other.
+    pub fn interleaved(&self, step: &Index, width: i64) -> Vec<Index> {
+        let run = self.seat.run.filter(|run| width % run == 0).unwrap_or(width);
+        let first = step * (self.size * width) + &self.member * run;
+        (0..width).map(|n| &first + (n / run * run * self.size + n % run)).collect()
+    }
+
     fn alone(&self) -> Self {
         Self { size: 1, member: 0.into(), ..self.clone() }
     }
 
     fn reduce(&self, reduction: &Reduction, points: &[Point]) -> Vec<Scalar> {
         let inits = iproduct!(points, &reduction.accumulators).map(|(point, it)| point.scalar(&it.init));
-        let Some(combiners) = reduction.combiners().filter(|_| self.size > 1) else {
-            return self.alone().take_share(reduction, points, inits.collect());
-        };
-        let combiners = iproduct!(points, &combiners).map(|(_, combiner)| combiner).collect_vec();
-        let shares =
-            self.take_share(reduction, points, combiners.iter().map(|it| it.identity.clone()).collect());
-        let totals = self.combine(&combiners, shares, !points[0].results.is_empty());
-        izip!(combiners, inits, totals).map(|(combiner, init, total)| combiner.apply(init, total)).collect()
+        let (inits, count) = (inits.collect_vec(), reduction.accumulators.len());
+        let Some(merger) = reduction.merger() else { return self.alone().in_turn(reduction, points, inits) };
+        if self.size == 1 {
+            return self.take_share(reduction, &merger, points, Some(inits));
+        }
+        let shares = self.take_share(reduction, &merger, points, None);
+        let totals = self.exchange(&merger, shares, !points[0].results.is_empty());
+        let merged = zip(inits.chunks(count), totals.chunks(count))
+            .flat_map(|(init, total)| merger.merge(Some(init), &[total.to_vec().into()]));
+        computed(self.e, wanted(points, merged.collect()))
     }
 
-    /// The accumulators after this thread's share of the terms.
-    fn take_share(&self, reduction: &Reduction, points: &[Point], inits: Vec<Scalar>) -> Vec<Scalar> {
-        let (e, evaluate) = (self.e, |values| self.e.evaluate(&wanted(points, values)));
-        let (first_step, steps) = match &reduction.slice {
-            Some(slice) => (points[0].index(&slice.number) * slice.steps, slice.steps.into()),
-            None => (0.into(), reduction.terms().div_ceil(self.size * self.unroll)),
+    /// The states after this thread's share of the terms, which starts from `before` if that is given.
+    fn take_share(
+        &self,
+        reduction: &Reduction,
+        merger: &Merger,
+        points: &[Point],
+        before: Option<Vec<Scalar>>,
+    ) -> Vec<Scalar> {
+        let (e, count) = (self.e, merger.term.len());
+        let is_state = count > 1 && merger.term.iter().all(|it| it.as_load().is_some());
+        let most = if is_state { MAX_LOADED_STATES / (count * points.len()) as i64 } else { i64::MAX };
+        let (first_step, steps, width) = match &reduction.slice {
+            Some(slice) => (points[0].index(&slice.number) * &slice.steps, slice.steps.clone(), self.unroll),
+            None => {
+                let width = self.width(&reduction.terms()).min(most.max(1));
+                (0.into(), reduction.terms().div_ceil(self.size * width), width)
+            }
         };
         let step = Index::variable(Variable::Step(self.depth), &steps);
-        let first_term = ((first_step + &step) * self.size + &self.member) * self.unroll;
-        let exists = |term: &Index| Condition::simplify([Condition::below(term, reduction.terms())]);
-        let terms = (0..self.unroll).map(|n| &first_term + n).collect_vec();
-        let totals = e.repeat(&step, &steps, &evaluate(inits), |carried| {
-            terms.chunk_by(|a, b| exists(a) == exists(b)).fold(carried.to_vec(), |carried, terms| {
-                let Some(inside) = exists(&terms[0]) else { return carried };
-                let old = bound(e, &carried);
-                let new = self.take_terms(reduction, points, terms, old.clone());
-                evaluate(zip(new, old).map(|(new, old)| Scalar::guard(inside.clone(), new, old)).collect())
-            })
+        let terms = match merger.is_ordered() {
+            true => (0..width)
+                .map(|n| (&first_step * self.size + &self.member * &steps + &step) * width + n)
+                .collect(),
+            false => self.interleaved(&(first_step + &step), width),
+        };
+        let before = before.map(|before| computed(e, wanted(points, before)));
+        if steps.as_constant() == Some(1) {
+            return self.take_terms(reduction, merger, points, &terms, before.as_deref(), self.depth == 0);
+        }
+        let before = before.unwrap_or_else(|| points.iter().flat_map(|_| merger.identity()).collect());
+        let totals = e.repeat(&step, &steps, &e.evaluate(&everywhere(before)), |carried| {
+            let before = bound(e, carried);
+            e.evaluate(&everywhere(self.take_terms(reduction, merger, points, &terms, Some(&before), false)))
         });
         bound(e, &totals)
     }
 
-    /// The loads of all the terms go out together, so that they can be joined. The updates are computed one by
-    /// one: as a single expression, each guard in them would double the code for all the terms before it.
+    /// The loads of all the terms go out together, so that they can be joined.
     fn take_terms(
         &self,
         reduction: &Reduction,
+        merger: &Merger,
         points: &[Point],
         terms: &[Index],
-        old: Vec<Scalar>,
+        before: Option<&[Scalar]>,
+        may_keep: bool,
     ) -> Vec<Scalar> {
-        let (e, count) = (self.e, reduction.accumulators.len());
-        let loops = reduction.loops().map(|(id, extent)| (id, extent.clone())).collect_vec();
-        let updates_at = |term: &Index| {
-            let mut inner = points.iter().map(|point| point.within(&loops, term)).collect_vec();
-            Self { unroll: 1, depth: self.depth + 1, ..self.alone() }
-                .reduce_all(reduction.scalars(), &mut inner);
-            wanted(
-                &inner,
-                iproduct!(&inner, &reduction.accumulators)
-                    .map(|(point, it)| point.scalar(&it.update))
-                    .collect(),
-            )
-        };
-        let updates = terms.iter().map(updates_at).collect_vec();
-        let reads = Reads::plan(e, &updates.concat());
-        let loaded = reads.issue(e);
-        updates.into_iter().fold(old, |old, mut updates| {
-            for (number, (update, _)) in updates.iter_mut().enumerate() {
-                *update = update.with_accumulators(&old[number - number % count..]);
-            }
-            bound(e, &reads.values(e, &loaded, &updates))
-        })
+        let (e, count, loops) = (self.e, merger.term.len(), reduction.loops_in_memory());
+        let exists = |term: &Index| Condition::simplify([Condition::below(term, reduction.terms())]);
+        let (terms, conditions): (Vec<_>, Vec<_>) =
+            terms.iter().filter_map(|it| Some((it, exists(it)?))).unzip();
+        let identity = merger.identity();
+        let before_or_identity =
+            |number: usize| before.map_or(&identity[..], |it| &it[number * count..][..count]);
+        if terms.is_empty() {
+            return (0..points.len()).flat_map(before_or_identity).cloned().collect();
+        }
+        let inner =
+            terms.iter().flat_map(|term| self.points_at(reduction, points, &loops, term)).collect_vec();
+        if may_keep {
+            self.kept.prefetch(e, &merger.term, &inner, LOAD_REGISTERS);
+        }
+        let states =
+            iproduct!(&inner, &merger.term).map(|(point, it)| self.kept.recall(&point.scalar(it), point));
+        let states = computed(e, wanted(&inner, states.collect()));
+
+        // A condition that all the terms share is applied once, to the result.
+        let test = |inside: &Vec<Condition>| (!inside.is_empty()).then(|| e.bind(e.all(inside)));
+        let shared = conditions.iter().all_equal().then(|| test(&conditions[0]));
+        let tests = conditions.iter().map(|it| if shared.is_some() { None } else { test(it) }).collect_vec();
+        let merged = (0..points.len()).flat_map(|number| {
+            let states = states.chunks(count).skip(number).step_by(points.len());
+            let pieces =
+                izip!(states, tests.clone()).map(|(state, exists)| Piece { state: state.to_vec(), exists });
+            let state = merger.merge(before.map(|_| before_or_identity(number)), &pieces.collect_vec());
+            Piece { state, exists: shared.clone().flatten() }.or(before_or_identity(number))
+        });
+        computed(e, everywhere(merged.collect()))
     }
 
-    /// Combines the threads' results, [`FAN_IN`] at a time. Every thread ends with the totals.
-    fn combine(
+    /// The points at one term, with the results of the reductions inside it.
+    fn points_at(
         &self,
-        combiners: &[&Combiner],
-        mut values: Vec<Scalar>,
-        mut lds_is_read: bool,
-    ) -> Vec<Scalar> {
-        let (e, mut holders) = (self.e, self.size);
-        let slot = |result: usize, member: &Index| {
-            ((member + result as i64 * self.size) * self.teams + &self.number) * Distribution::SLOT_BYTES
+        reduction: &Reduction,
+        points: &[Point],
+        loops: &super::Loops,
+        term: &Index,
+    ) -> Vec<Point> {
+        let mut inner = points.iter().map(|point| point.within(loops, term)).collect_vec();
+        Self { unroll: 1, depth: self.depth + 1, ..self.alone() }.reduce_all(reduction.scalars(), &mut inner);
+        inner
+    }
+
+    /// Applies the updates of a reduction that is not associative. They are computed one by one: as a single
+    /// expression, each guard in them would double the code for all the terms before it.
+    fn in_turn(&self, reduction: &Reduction, points: &[Point], inits: Vec<Scalar>) -> Vec<Scalar> {
+        let (e, count, loops) = (self.e, reduction.accumulators.len(), reduction.loops_in_memory());
+        let steps = reduction.terms().div_ceil(self.unroll);
+        let step = Index::variable(Variable::Step(self.depth), &steps);
+        let exists = |term: &Index| Condition::simplify([Condition::below(term, reduction.terms())]);
+        let updates_at = |term: &Index| {
+            let inner = self.points_at(reduction, points, &loops, term);
+            let updates =
+                iproduct!(&inner, &reduction.accumulators).map(|(point, it)| point.scalar(&it.update));
+            wanted(&inner, updates.collect())
         };
-        while holders > 1 {
-            if std::mem::replace(&mut lds_is_read, true) {
-                e.barrier(); // No wave still reads what we overwrite.
-            }
-            let wanted = values.iter().map(|value| (value.clone(), Mask::default())).collect_vec();
-            for (result, value) in e.evaluate(&wanted).into_iter().enumerate() {
-                e.write_lds(
-                    &[slot(result, &self.member)],
-                    &[Datum::Computed(value)],
-                    values[result].element(),
-                );
-            }
-            e.barrier();
-            let fan_in = FAN_IN.min(holders);
-            holders /= fan_in;
-            for (result, (value, combiner)) in values.iter_mut().zip(combiners).enumerate() {
-                let slots =
-                    (0..fan_in).map(|n| slot(result, &(&self.member % holders + n * holders))).collect_vec();
-                let element = value.element();
-                let shares =
-                    e.read_lds(&slots, element).into_iter().map(|datum| e.bind(e.typed(datum, element)));
-                *value = shares.reduce(|a, b| combiner.apply(a, b)).expect("at least two");
-            }
-        }
-        values
+        let take = |carried: Vec<Value>, terms: &[Index]| {
+            let Some(inside) = exists(&terms[0]) else { return carried };
+            let (old, updates) = (bound(e, &carried), terms.iter().map(updates_at).collect_vec());
+            let reads = Reads::plan(e, &updates.concat());
+            let loaded = reads.issue(e);
+            let new = updates.into_iter().fold(old.clone(), |old, mut updates| {
+                for (number, (update, _)) in updates.iter_mut().enumerate() {
+                    *update = update.with_accumulators(&old[number - number % count..]);
+                }
+                bound(e, &reads.values(e, &loaded, &updates))
+            });
+            let chosen = zip(new, old).map(|(new, old)| Scalar::guard(inside.clone(), new, old));
+            e.evaluate(&wanted(points, chosen.collect()))
+        };
+        let terms = self.interleaved(&step, self.unroll);
+        let totals = e.repeat(&step, &steps, &e.evaluate(&wanted(points, inits)), |carried| {
+            terms.chunk_by(|a, b| exists(a) == exists(b)).fold(carried.to_vec(), take)
+        });
+        bound(e, &totals)
     }
 }
 
 /// The values, each in the threads where its point exists.
-fn wanted(points: &[Point], values: Vec<Scalar>) -> Vec<Wanted> {
+pub(super) fn wanted(points: &[Point], values: Vec<Scalar>) -> Vec<Wanted> {
     let count = values.len() / points.len();
     let wanted =
         values.into_iter().enumerate().map(|(n, value)| match Mask::of(points[n / count].inside.clone()) {
@@ -166,6 +232,17 @@ fn wanted(points: &[Point], values: Vec<Scalar>) -> Vec<Wanted> {
             None => (Scalar::zero(value.element()), Mask::default()),
         });
     wanted.collect()
+}
+
+/// Values that touch no memory.
+pub(super) fn everywhere(values: Vec<Scalar>) -> Vec<Wanted> {
+    values.into_iter().map(|value| (value, Mask::default())).collect()
+}
+
+/// Each value as a register, unless it is a constant, which merging can make use of.
+pub(super) fn computed(e: &Emitter, wanted: Vec<Wanted>) -> Vec<Scalar> {
+    let values = zip(e.evaluate(&wanted), wanted);
+    values.map(|(value, (it, _))| if it.as_constant().is_some() { it } else { e.bind(value) }).collect()
 }
 
 fn bound(e: &Emitter, values: &[Value]) -> Vec<Scalar> {

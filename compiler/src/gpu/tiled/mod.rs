@@ -126,7 +126,7 @@ impl Tiled {
         thread: &Index,
     ) -> Vec<Value> {
         let total = &self.tiling.steps(&self.product);
-        let steps = &self.reduction.slice.as_ref().map_or(total.clone(), |slice| slice.steps.into());
+        let steps = &self.reduction.slice.as_ref().map_or(total.clone(), |slice| slice.steps.clone());
         let step = Index::variable(Variable::Step(0), steps);
         // Only the last slice is short, and none is empty.
         let count =

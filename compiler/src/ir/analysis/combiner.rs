@@ -1,4 +1,4 @@
-//! Reductions whose terms may be taken in any order, and so may be shared among threads or workgroups.
+//! Accumulators that apply one op to their terms, as a sum or a maximum does.
 
 use crate::ir::{AccumulatorId, Node, Opcode, Reduction, Scalar};
 
@@ -7,12 +7,6 @@ pub struct Combiner {
     pub opcode: Opcode,
     pub term: Scalar,
     pub identity: Scalar,
-}
-
-impl Combiner {
-    pub fn apply(&self, a: Scalar, b: Scalar) -> Scalar {
-        Scalar::op(self.opcode, a.element(), [a, b])
-    }
 }
 
 impl Reduction {

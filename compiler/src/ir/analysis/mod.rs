@@ -2,9 +2,14 @@
 
 mod attention;
 mod combiner;
+mod merger;
 mod product;
+mod rows;
 pub mod strides;
+mod transposition;
 
 pub use attention::{Attention, WeightedTerm};
-pub use combiner::Combiner;
+pub use merger::{Law, Merger, Piece};
 pub use product::Factor;
+pub use rows::{LINE_BYTES, Rows};
+pub use transposition::Transposition;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use crate::ir::{Atom, Index, Kernel, LoopId, Reduction, Scalar, TYPICAL_SIZE, bits};
+use crate::ir::{Atom, Index, Kernel, LoopId, Scalar, TYPICAL_SIZE, bits};
 
 /// How far some iterations of a loop move an address.
 pub fn offset(address: &Index, id: LoopId, iterations: i64) -> i64 {
@@ -41,25 +41,4 @@ pub fn output_stride(kernel: &Kernel, id: LoopId) -> i64 {
 /// The parallel loops, from the slowest to the fastest in the first output.
 pub fn output_order(kernel: &Kernel) -> Vec<LoopId> {
     (0..kernel.parallel.len()).map(LoopId).sorted_by_key(|&id| Reverse(output_stride(kernel, id))).collect()
-}
-
-/// [`output_order`], divided into the loops on which some reduction depends and those on which none does.
-pub fn rows_and_columns(kernel: &Kernel) -> (Vec<LoopId>, Vec<LoopId>) {
-    let used = kernel.reductions().iter().map(|reduction| reduction.outer_loops()).collect_vec();
-    output_order(kernel).into_iter().partition(|id| used.is_empty() || used.iter().any(|it| it.contains(id)))
-}
-
-/// Whether the terms of one row are closer in memory than those of neighbouring rows.
-pub fn reduces_along_memory(kernel: &Kernel) -> bool {
-    let fastest_row = rows_and_columns(kernel).0.pop();
-    let is_dense = |reduction: &Reduction| {
-        let distance = |id| {
-            let strides = reduction.accumulators.iter().map(|it| load_stride(&it.update, id).unsigned_abs());
-            strides.filter(|&stride| stride != 0).min().unwrap_or(u64::MAX)
-        };
-        reduction
-            .loops()
-            .any(|(id, _)| distance(id).saturating_mul(4) <= fastest_row.map_or(u64::MAX, distance))
-    };
-    kernel.reductions().iter().any(|reduction| is_dense(reduction))
 }

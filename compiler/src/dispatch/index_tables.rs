@@ -1,0 +1,69 @@
+//! Turns an index that is read from a constant table back into the arithmetic that made the table.
+//!
+//! Front ends write a reshape or a broadcast as a gather through tables of `i`, `i / 4` or `i % 4`. As an
+//! [`Index`] it is a view, and later stages can see which elements are neighbours.
+
+use std::collections::BTreeMap;
+use std::iter::zip;
+
+use itertools::{Itertools, izip};
+
+use super::graph::{Definition, Graph};
+use crate::ir::bits::bits_of;
+use crate::ir::{Atom, Element, Folder, Index, Scalar};
+
+pub(super) fn replace(graph: &mut Graph, folder: &mut Folder) {
+    for vertex in graph.ids() {
+        let Definition::Computed(formula) = &graph.vertices[vertex].definition else { continue };
+        if !formula.nodes().iter().flat_map(Scalar::indices).any(Index::uses_data) {
+            continue;
+        }
+        let formula = formula.map(&mut |node| {
+            let Some((tensor, at)) = node.as_load() else { return node };
+            let at = at.iter().map(|index| {
+                index.map_leaves(&mut |leaf| match leaf {
+                    Atom::Value(value) => as_index(graph, folder, value).unwrap_or(leaf.clone().into()),
+                    _ => leaf.clone().into(),
+                })
+            });
+            Scalar::load(node.element(), tensor, at.collect())
+        });
+        graph.vertices[vertex].definition = Definition::Computed(formula);
+    }
+}
+
+/// An `i64` as an index, if it depends only on constants and loops, and is a sum of one [`rule`] for each loop.
+fn as_index(graph: &Graph, folder: &mut Folder, value: &Scalar) -> Option<Index> {
+    let mut variables = BTreeMap::new();
+    for index in value.nodes().iter().flat_map(Scalar::indices) {
+        index.for_each_leaf(&mut |leaf| {
+            if let Atom::Variable { extent, .. } = leaf {
+                variables.insert(leaf.clone(), extent.clone());
+            }
+        });
+    }
+    let shape = variables.values().cloned().collect_vec();
+    let axes = Index::loops(&shape);
+    let tabulated = value.substitute(&|atom| Some(axes[variables.keys().position(|it| it == atom)?].clone()));
+    let bytes = graph.fold(folder, &shape, &tabulated, Folder::SMALL_BYTES)?.ok()?;
+    let values =
+        bytes.chunks(Element::I64.bytes()).map(|it| i32::try_from(bits_of(it) as i64).map(i64::from));
+    let values: Vec<_> = values.try_collect().ok()?;
+    let &first = values.first()?;
+    let lines = izip!(&axes, &shape, Index::strides(&shape)).map(|(axis, extent, stride)| {
+        let line = values.iter().step_by(stride.offset() as usize).take(extent.offset() as usize);
+        rule(&line.map(|value| value - first).collect_vec(), axis)
+    });
+    let index = lines.sum::<Index>() + first;
+    let points = shape.iter().map(|extent| 0..extent.offset()).multi_cartesian_product();
+    let is_right = zip(points, values).all(|(point, value)| index.value_at(&point, &[]) == value);
+    is_right.then(|| index.at(&variables.into_keys().map(Index::from).collect_vec()))
+}
+
+/// The `step * (i / repeats % period)` that starts as these values do, from 0.
+fn rule(values: &[i64], i: &Index) -> Index {
+    let Some(repeats) = values.iter().position(|&value| value != 0) else { return 0.into() };
+    let later = values[repeats..].iter().step_by(repeats);
+    let period = 1 + later.take_while(|&&value| value != 0).count();
+    i / repeats as i64 % period as i64 * values[repeats]
+}

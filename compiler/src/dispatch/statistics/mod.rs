@@ -1,0 +1,279 @@
+//! Rewrites reductions so that they take one pass over their terms, and follow a [`Law`] by which it can be split.
+//!
+//! A variance needs the mean first, and a softmax's total needs the maximum. Each pair is found by what it computes,
+//! and its vertices become results of one reduction, which fusion then gives one kernel.
+
+mod selection;
+
+use std::collections::HashMap;
+use std::iter::zip;
+
+use itertools::{Itertools, chain};
+
+use super::algebra::{MAX_INDEX_WEIGHT, binary, op, select, simplify};
+use super::graph::{Definition, Graph};
+use super::rows::SHORT_ROW;
+use crate::ir::Opcode::{self, *};
+use crate::ir::analysis::Law;
+use crate::ir::{
+    Accumulator, AccumulatorId, Condition, Element, FloatPredicate, Index, Node, Reduction, Scalar, TensorId,
+    bits,
+};
+
+/// The most vertices that are looked through for one value, which keeps time linear in the size of the graph.
+const MAX_DEPTH: usize = 32;
+
+pub(super) fn rewrite(graph: &mut Graph) {
+    let folds: HashMap<_, _> = graph.ids().filter_map(|id| Some((id, Fold::of(graph, id)?))).collect();
+    let in_order = || graph.ids().filter_map(|vertex| Some((vertex, folds.get(&vertex)?)));
+    let alike = in_order().map(|(vertex, fold)| (fold.key(graph, vertex), vertex)).into_group_map();
+    let (is_constant, stays_wide) = (constants(graph), kept_in_f64(graph));
+    let mut finder = Finder { graph, folds: &folds, alike, formulas: HashMap::new(), narrowed: Vec::new() };
+    for vertex in graph.ids().filter(|&vertex| !is_constant[vertex]) {
+        let found = folds
+            .get(&vertex)
+            .filter(|it| it.opcode == AddF && is(&it.init, 0.0) && it.init.element().bytes() >= 4)
+            .and_then(|sum| {
+                finder.squares(vertex, sum, stays_wide[vertex]).or_else(|| finder.total(vertex, sum))
+            });
+        if let Some(formula) =
+            found.or_else(|| finder.quotient(vertex)).or_else(|| selection::of(graph, vertex))
+        {
+            finder.formulas.insert(vertex, formula);
+        }
+    }
+    for (vertex, formula) in finder.formulas {
+        graph.vertices[vertex].definition = Definition::Computed(formula);
+    }
+}
+
+/// A vertex that folds floats with one op.
+struct Fold {
+    opcode: Opcode,
+    init: Scalar,
+    term: Scalar,
+    extents: Vec<Index>,
+}
+
+/// What is equal for the folds of the same values: their shape, loops, op and term.
+type Key = (Vec<Index>, Vec<Index>, Opcode, Scalar);
+
+impl Fold {
+    fn of(graph: &Graph, vertex: TensorId) -> Option<Self> {
+        let Definition::Computed(formula) = &graph.vertices[vertex].definition else { return None };
+        let wide = formula.operands_of(TruncF).map_or(formula, |wide| &wide[0]);
+        let Node::Reduce(reduction, id) = wide.node() else { return None };
+        let combiner =
+            reduction.combiner(*id).filter(|it| wide.element().is_float() && !it.term.reduces())?;
+        let (init, extents) = (reduction.accumulators[*id].init.clone(), reduction.extents.clone());
+        Some(Self { opcode: combiner.opcode, init, term: combiner.term, extents })
+    }
+
+    fn key(&self, graph: &Graph, vertex: TensorId) -> Key {
+        (graph.shape(vertex).to_vec(), self.extents.clone(), self.opcode, origin(graph, &self.term))
+    }
+}
+
+struct Finder<'a> {
+    graph: &'a Graph<'a>,
+    folds: &'a HashMap<TensorId, Fold>,
+    alike: HashMap<Key, Vec<TensorId>>,
+    formulas: HashMap<TensorId, Scalar>,
+    /// The f64 sums that are now taken in f32.
+    narrowed: Vec<TensorId>,
+}
+
+impl Finder<'_> {
+    /// A sum of squares: of the distances from the mean, or of anything else.
+    fn squares(&mut self, vertex: TensorId, sum: &Fold, stays_wide: bool) -> Option<Scalar> {
+        let (graph, wide) = (self.graph, sum.term.element());
+        let base = base_of_square(graph, &sum.term)?;
+        let Some(x) = self.centred(vertex, sum, &base) else {
+            // The kernel that stores the values is not to store their squares too. Nor is this to be a product,
+            // whose factors would have to be in memory.
+            let square = op(Fma, wide, [base.clone(), base, real(wide, -0.0)]);
+            let squares = self.reduction(vertex, sum, Law::Op(AddF), vec![sum.init.clone()], &[square]);
+            return sum.term.as_load().map(|_| self.result(vertex, squares.result(AccumulatorId(0))));
+        };
+        let is_widened = wide == Element::F64 && x.element() != wide && !stays_wide;
+        let element = if is_widened { Element::F32 } else { wide };
+        let term = [real(element, 1.0), converted(x.clone(), element), real(element, -0.0)];
+        let moments = self.reduction(vertex, sum, Law::Moments, vec![Scalar::zero(element); 3], &term);
+        self.narrowed.extend(is_widened.then_some(vertex));
+        self.share(vertex, sum, (AddF, x), &Scalar::zero(element), &moments.clone().result(AccumulatorId(1)));
+        Some(self.result(vertex, moments.result(AccumulatorId(2))))
+    }
+
+    /// The values, if `distance` is that of each from the mean of them all.
+    fn centred(&self, vertex: TensorId, sum: &Fold, distance: &Scalar) -> Option<Scalar> {
+        let (graph, count) = (self.graph, Index::count(&sum.extents));
+        let [a, b] = operands(graph, distance, SubF)?;
+        [(&a, &b), (&b, &a)].into_iter().find_map(|(x, mean)| {
+            let total = match (operands(graph, mean, DivF), operands(graph, mean, MulF)) {
+                (Some([total, divisor]), _) if is_count(graph, &divisor, &count) => total,
+                (_, Some([total, share] | [share, total]))
+                    if count.as_constant().is_some_and(|count| is(&share, 1.0 / count as f64)) =>
+                {
+                    total
+                }
+                _ => return None,
+            };
+            let (x, fold) = (origin(graph, x), self.fold_at(vertex, sum, &total)?);
+            let is_exact = total.element() == fold.init.element();
+            (fold.opcode == AddF && is(&fold.init, 0.0) && is_exact && fold.term == x).then_some(x)
+        })
+    }
+
+    /// A softmax's total. A short row stays in registers, where two passes take fewer exponentials than one.
+    fn total(&mut self, vertex: TensorId, sum: &Fold) -> Option<Scalar> {
+        let (graph, element, count) = (self.graph, sum.term.element(), Index::count(&sum.extents));
+        let [exponent] = operands(graph, &origin(graph, &sum.term), Exp)?;
+        let [x, greatest] = operands(graph, &exponent, SubF).filter(|_| count.range().max > SHORT_ROW)?;
+        let (x, Fold { opcode, init, term, .. }) = (origin(graph, &x), self.fold_at(vertex, sum, &greatest)?);
+        let is_number = as_float(&init).is_some_and(|it| it < f64::INFINITY);
+        if !matches!(opcode, MaximumF | MaxNumF) || term != x || !is_number {
+            return None;
+        }
+        let inits = vec![converted(init.clone(), element), Scalar::zero(element)];
+        let term = [converted(x.clone(), element), real(element, 1.0)];
+        let both = self.reduction(vertex, sum, Law::Exponentials(opcode), inits, &term);
+        let [greatest, total] = [0, 1].map(|number| both.clone().result(AccumulatorId(number)));
+        self.share(vertex, sum, (opcode, x), &init, &greatest);
+        // The source subtracts minus infinity from itself.
+        let is_masked =
+            op(CmpF(FloatPredicate::Oeq), Element::I1, [greatest, real(element, f64::NEG_INFINITY)]);
+        let masked = Scalar::guard([Condition::at_least(&count, 1)], real(element, f64::NAN), total.clone());
+        Some(self.result(vertex, select(is_masked, masked, total)))
+    }
+
+    /// Divides a narrowed sum by its count in f32 too, since f64 is slow on most chips.
+    fn quotient(&self, vertex: TensorId) -> Option<Scalar> {
+        let Definition::Computed(formula) = &self.graph.vertices[vertex].definition else { return None };
+        let [sum, count] = formula.operands_of(DivF)? else { return None };
+        let is_narrowed = self.narrowed.binary_search(&sum.as_load()?.0).is_ok();
+        let is_small = as_float(count).is_some_and(|it| it == f64::from(it as f32))
+            || count.operands_of(SIToFP).is_some();
+        let [sum, count] = [sum, count].map(|it| converted(it.clone(), Element::F32));
+        (is_narrowed && is_small).then(|| converted(binary(DivF, sum, count), Element::F64))
+    }
+
+    /// The fold that `value` reads, with its term at the loops of `sum`, if it is one value for all of those.
+    fn fold_at(&self, vertex: TensorId, sum: &Fold, value: &Scalar) -> Option<Fold> {
+        let (graph, shape) = (self.graph, self.graph.shape(vertex));
+        let load = origin(graph, value);
+        let (source, at) =
+            load.as_load().filter(|_| load.used_loops().iter().all(|id| id.0 < shape.len()))?;
+        let is_inside = zip(at, graph.shape(source)).all(|(index, extent)| index.is_within(extent));
+        let fold = self.folds.get(&source).filter(|it| it.extents == sum.extents && is_inside)?;
+        let inner = Index::loops(chain(shape, &sum.extents)).split_off(shape.len());
+        let term = origin(graph, &fold.term.at(&[at, &inner].concat()));
+        let is_rounded = load.element() != fold.init.element();
+        (!is_rounded).then(|| Fold { init: fold.init.clone(), term, extents: fold.extents.clone(), ..*fold })
+    }
+
+    /// Gives `value` to each fold like `sum` that applies this op to these terms, from this start.
+    fn share(&mut self, vertex: TensorId, sum: &Fold, what: (Opcode, Scalar), init: &Scalar, value: &Scalar) {
+        let key = (self.graph.shape(vertex).to_vec(), sum.extents.clone(), what.0, what.1);
+        for &other in self.alike.get(&key).into_iter().flatten() {
+            if self.folds[&other].init == *init {
+                self.formulas.insert(other, self.result(other, value.clone()));
+            }
+        }
+    }
+
+    fn reduction(
+        &self,
+        vertex: TensorId,
+        like: &Fold,
+        law: Law,
+        inits: Vec<Scalar>,
+        term: &[Scalar],
+    ) -> Reduction {
+        let accumulators =
+            zip(inits, law.updates(0, term)).map(|(init, update)| Accumulator { init, update });
+        Reduction::new(self.graph.shape(vertex).len(), like.extents.clone(), accumulators.collect())
+    }
+
+    fn result(&self, vertex: TensorId, value: Scalar) -> Scalar {
+        converted(value, self.graph.vertices[vertex].ty.element)
+    }
+}
+
+/// What a load reads, unless that is in memory or is a reduction.
+fn entered(graph: &Graph, load: &Scalar) -> Option<Scalar> {
+    let (vertex, at) = load.as_load()?;
+    let is_light = at.iter().all(|index| index.weight() <= MAX_INDEX_WEIGHT && !index.uses_data());
+    graph.formula(vertex).filter(|it| is_light && !it.reduces()).map(|formula| simplify(&formula.at(at)))
+}
+
+/// A value without the views and widenings through which it is read.
+fn origin(graph: &Graph, value: &Scalar) -> Scalar {
+    let exact = |value: &Scalar| value.operands_of(ExtF).map_or(value, |narrow| &narrow[0]).clone();
+    let next = |value: &Scalar| Some(exact(&entered(graph, value)?)).filter(|it| it.as_load().is_some());
+    std::iter::successors(Some(exact(value)), next).take(MAX_DEPTH).last().expect("the value itself")
+}
+
+/// The operands of the op that gives a value, behind any loads.
+fn operands<const N: usize>(graph: &Graph, value: &Scalar, opcode: Opcode) -> Option<[Scalar; N]> {
+    let source =
+        std::iter::successors(Some(value.clone()), |it| entered(graph, it)).take(MAX_DEPTH).last()?;
+    source.operands_of(opcode)?.to_vec().try_into().ok()
+}
+
+fn base_of_square(graph: &Graph, square: &Scalar) -> Option<Scalar> {
+    let is_square = |opcode, [a, b]: &[Scalar; 2]| match opcode {
+        MulF => origin(graph, a) == origin(graph, b),
+        PowF => is(b, 2.0),
+        _ => b.as_constant() == Some(2),
+    };
+    let base = |opcode| Some(operands(graph, square, opcode).filter(|it| is_square(opcode, it))?[0].clone());
+    [MulF, PowF, FPowI].into_iter().find_map(base)
+}
+
+fn is_count(graph: &Graph, value: &Scalar, count: &Index) -> bool {
+    let is_converted = |opcode| operands(graph, value, opcode) == Some([Scalar::index(count.clone())]);
+    count.as_constant().is_some_and(|it| is(value, it as f64)) || is_converted(SIToFP) || is_converted(UIToFP)
+}
+
+fn as_float(value: &Scalar) -> Option<f64> {
+    value.as_constant().filter(|_| value.element().is_float()).map(|it| bits::float(value.element(), it))
+}
+
+/// Whether a value is the float of its type that is nearest to a number.
+fn is(value: &Scalar, number: f64) -> bool {
+    as_float(value).is_some() && as_float(value) == as_float(&real(value.element(), number))
+}
+
+fn real(element: Element, value: f64) -> Scalar {
+    Scalar::constant(element, bits::rounded(element, value))
+}
+
+fn converted(value: Scalar, to: Element) -> Scalar {
+    match value.element() {
+        same if same == to => value,
+        from => op(if from.bytes() < to.bytes() { ExtF } else { TruncF }, to, [value]),
+    }
+}
+
+/// For each vertex, whether it depends on constants alone. Such a sum is folded, and more exactly as it is.
+fn constants(graph: &Graph) -> Vec<bool> {
+    let mut all: Vec<bool> = Vec::new();
+    for vertex in graph.ids() {
+        let from_constants = |formula: Scalar| formula.loads().iter().all(|(operand, _)| all[*operand]);
+        all.push(graph.formula(vertex).map_or(graph.constant(vertex).is_some(), from_constants));
+    }
+    all
+}
+
+/// For each vertex, whether it reaches a result through f64 tensors alone.
+fn kept_in_f64(graph: &Graph) -> Vec<bool> {
+    let mut all = vec![false; graph.vertices.len()];
+    graph.results.iter().for_each(|&result| all[result] = true);
+    for vertex in graph.ids().rev() {
+        all[vertex] &= graph.vertices[vertex].ty.element == Element::F64;
+        if all[vertex] {
+            graph.operands(vertex).into_iter().for_each(|operand| all[operand] = true);
+        }
+    }
+    all
+}

@@ -1,14 +1,14 @@
 //! Random attention, as several front ends spell it, on random chips. [`crate::seeds`] says how cases are chosen.
 
-use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
 use fastrand::Rng;
-use itertools::{Itertools, chain};
+use itertools::Itertools;
 use rcc_check::data;
-use rcc_runtime::{ElementType, Tensor, TensorType};
+use rcc_runtime::{ElementType, Tensor};
 
+use crate::axes::{Function, Named, minus_infinity};
 use crate::draw::{one_in, pick};
 use crate::harness::{self, Conditions, Paths};
 use crate::seeds;
@@ -37,34 +37,15 @@ fn random_attention_is_right_in_one_launch() {
     assert!(failed.is_empty(), "seeds that failed: {failed:?}");
 }
 
-/// A tensor of the function. Each letter names an axis: batch, head, query, key, depth or channel.
-#[derive(Clone)]
-struct Named {
-    name: String,
-    axes: String,
-    element: ElementType,
-}
-
-struct Function {
-    extents: HashMap<char, usize>,
-    dynamic: String,
-    arguments: Vec<Named>,
-    lines: Vec<String>,
-}
-
+/// The axes are batch, head, query, key, depth and channel.
 fn draw(rng: &mut Rng) -> (String, Vec<Tensor>) {
     use ElementType::{Bf16, F16, F32};
     let depth = pick(rng, &[5, 32, 40, 64, 80, 128, 160, 256, 512]);
     let channels = if one_in(rng, 3) { pick(rng, &[3, 32, 72, 200]) } else { depth };
     let [queries, keys] = [0; 2].map(|_| if rng.bool() { rng.usize(2..150) } else { 16 * rng.usize(1..9) });
     let extents = [rng.usize(1..3), rng.usize(1..3), queries, keys, depth, channels];
-    let dynamic = "bqk".chars().filter(|_| one_in(rng, 3)).collect();
-    let mut f = Function {
-        extents: "bhqkdc".chars().zip(extents).collect(),
-        dynamic,
-        arguments: vec![],
-        lines: vec![],
-    };
+    let dynamic: String = "bqk".chars().filter(|_| one_in(rng, 3)).collect();
+    let mut f = Function::new("bhqkdc".chars().zip(extents), &dynamic);
 
     let element = pick(rng, &[F16, F16, F16, Bf16, F32]);
     // The types of the products and of the softmax, in FX's two exports and in ONNX's.
@@ -86,11 +67,7 @@ fn draw(rng: &mut Rng) -> (String, Vec<Tensor>) {
     let result = f.weigh(rng, &scores, &value);
     let result = f.convert(result, element);
 
-    let types = f.arguments.iter().map(|it| TensorType {
-        element: it.element,
-        shape: it.axes.chars().map(|axis| f.extents[&axis]).collect(),
-    });
-    let mut arguments = harness::random_arguments(&types.collect_vec(), rng.u64(..));
+    let mut arguments = f.random_arguments(rng);
     if let Some(bias) = arguments.get_mut(3).filter(|it| it.element().is_float()) {
         // One row is wholly masked, and in the next the mask ends late.
         for position in 0..(2 * keys - 1).min(bias.shape().iter().product()) {
@@ -101,78 +78,6 @@ fn draw(rng: &mut Rng) -> (String, Vec<Tensor>) {
 }
 
 impl Function {
-    fn ty(&self, tensor: &Named) -> String {
-        let extent =
-            |axis| if self.dynamic.contains(axis) { "?".into() } else { self.extents[&axis].to_string() };
-        format!("tensor<{}x{}>", tensor.axes.chars().map(extent).join("x"), tensor.element)
-    }
-
-    fn argument(&mut self, axes: &str, element: ElementType) -> Named {
-        let argument = Named { name: format!("%arg{}", self.arguments.len()), axes: axes.into(), element };
-        for (number, axis) in axes.chars().enumerate() {
-            if self.arguments.iter().all(|earlier| !earlier.axes.contains(axis)) {
-                self.lines.push(format!("%axis_{axis} = arith.constant {number} : index"));
-                self.lines.push(format!(
-                    "%{axis} = tensor.dim {}, %axis_{axis} : {}",
-                    argument.name,
-                    self.ty(&argument)
-                ));
-            }
-        }
-        self.arguments.push(argument.clone());
-        argument
-    }
-
-    /// `body` defines `%new` from `%in0`, `%in1`, ... and `%old`, which starts as `init`. `$` is the result's type.
-    fn generic(
-        &mut self,
-        inputs: &[&Named],
-        axes: &str,
-        element: ElementType,
-        init: &str,
-        body: &str,
-    ) -> Named {
-        let result = Named { name: format!("%t{}", self.lines.len()), axes: axes.into(), element };
-        let (name, ty) = (&result.name, self.ty(&result));
-        let loops = chain(axes.chars(), inputs.iter().flat_map(|it| it.axes.chars())).unique().collect_vec();
-        let map = |axes: &str| {
-            format!("affine_map<({}) -> ({})>", loops.iter().join(", "), axes.chars().join(", "))
-        };
-        let maps = chain(inputs.iter().map(|it| map(&it.axes)), [map(axes)]).join(", ");
-        let kinds = loops
-            .iter()
-            .map(|&it| if axes.contains(it) { "\"parallel\"" } else { "\"reduction\"" })
-            .join(", ");
-        let sizes =
-            axes.chars().filter(|&it| self.dynamic.contains(it)).map(|it| format!("%{it}")).join(", ");
-        let (names, types) =
-            (inputs.iter().map(|it| &it.name).join(", "), inputs.iter().map(|it| self.ty(it)).join(", "));
-        let elements = inputs.iter().enumerate().map(|(n, it)| format!("%in{n}: {}", it.element)).join(", ");
-        let body = body.replace('$', &element.to_string());
-        self.lines.push(format!(
-            "{name}_init = arith.constant {init} : {element}
-             {name}_start = tensor.splat {name}_init [{sizes}] : {ty}
-             {name} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
-                 ins({names} : {types}) outs({name}_start : {ty}) {{
-               ^bb0({elements}, %old: {element}):
-                 {body}
-                 linalg.yield %new : {element}
-             }} -> {ty}"
-        ));
-        result
-    }
-
-    /// Gives a tensor like the first input.
-    fn map(&mut self, inputs: &[&Named], body: &str) -> Named {
-        self.generic(inputs, &inputs[0].axes, inputs[0].element, "0.0", body)
-    }
-
-    fn convert(&mut self, tensor: Named, to: ElementType) -> Named {
-        let op = if to.bytes() > tensor.element.bytes() { "extf" } else { "truncf" };
-        let body = format!("%new = arith.{op} %in0 : {} to $", tensor.element);
-        if tensor.element == to { tensor } else { self.generic(&[&tensor], &tensor.axes, to, "0.0", &body) }
-    }
-
     fn scale(&mut self, tensor: &Named, by: f64) -> Named {
         self.map(&[tensor], &format!("%by = arith.constant {by:.3} : $\n %new = arith.mulf %in0, %by : $"))
     }
@@ -247,19 +152,5 @@ impl Function {
         };
         let weights = self.convert(weights, value.element);
         self.product(&weights, value, axes)
-    }
-
-    fn text(&self, result: &Named) -> String {
-        let arguments = self.arguments.iter().map(|it| format!("{}: {}", it.name, self.ty(it))).join(", ");
-        let (lines, ty) = (self.lines.join("\n"), self.ty(result));
-        format!("func.func @main({arguments}) -> {ty} {{\n{lines}\nreturn {} : {ty}\n}}", result.name)
-    }
-}
-
-fn minus_infinity(element: ElementType) -> &'static str {
-    match element {
-        ElementType::F16 => "0xFC00",
-        ElementType::Bf16 => "0xFF80",
-        _ => "0xFF800000",
     }
 }

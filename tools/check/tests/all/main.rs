@@ -1,6 +1,7 @@
 //! Tests of the numbers: first of the reference itself, then of rcc against it.
 
 mod attention;
+mod axes;
 mod draw;
 mod graphs;
 mod harness;
@@ -11,6 +12,7 @@ mod narrow;
 mod programs;
 mod property;
 mod reference;
+mod rows;
 mod sampled;
 mod seeds;
 mod shrink;

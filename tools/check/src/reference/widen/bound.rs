@@ -30,9 +30,10 @@ pub(super) fn widen_sum<'c, 'm>(
     sum: &Sum<'c, 'm>,
     run: Value<'c, 'm>,
     allowance: Allowance,
+    may_be_f32: bool,
 ) {
     // Kernels keep f16 and bf16 reductions in f32, but do an elementwise addition as it is written.
-    let own = epsilon(&sum.element).unwrap_or_default();
+    let own = epsilon(if may_be_f32 { "f32" } else { &sum.element }).unwrap_or_default();
     let roundoff = if sum.is_elementwise() { own } else { own.min(f32::EPSILON.into()) } / 2.0;
 
     let card = allowance.card.filter(|_| !sum.is_elementwise() && sum.element != "f64");

@@ -87,19 +87,19 @@ impl<'c, 'm> HalfProduct<'c, 'm> {
 
 /// Follows floats back to where they were made.
 #[derive(Default)]
-struct Tracer<'c, 'm> {
+pub(super) struct Tracer<'c, 'm> {
     /// By address, the operand behind each argument of the generic ops met so far.
     operands: HashMap<usize, Value<'c, 'm>>,
 }
 
 impl<'c: 'm, 'm> Tracer<'c, 'm> {
-    fn enter(&mut self, generic: Op<'c, 'm>) {
+    pub fn enter(&mut self, generic: Op<'c, 'm>) {
         let arguments = edit::arguments(edit::body(generic)).into_iter().map(edit::address);
         self.operands.extend(arguments.zip(edit::operands(generic)));
     }
 
     /// `values`, and every scalar or tensor whose elements reach them with no arithmetic on the way.
-    fn copied_from(&mut self, mut values: Vec<Value<'c, 'm>>) -> Vec<Value<'c, 'm>> {
+    pub fn copied_from(&mut self, mut values: Vec<Value<'c, 'm>>) -> Vec<Value<'c, 'm>> {
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         while let Some(value) = values.pop() {
             if epsilon(&edit::element(value.r#type())).is_some() && seen.insert(edit::address(value)) {

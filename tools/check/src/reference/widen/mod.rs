@@ -3,6 +3,7 @@
 mod bound;
 mod halves;
 mod sum;
+mod variance;
 
 use itertools::Itertools;
 use melior::ir::operation::OperationLike;
@@ -48,6 +49,17 @@ pub(super) fn widen<'c, 'm>(
     run: Value<'c, 'm>,
     allowance: Allowance,
 ) {
+    // A variance that is returned in f64 keeps all its digits.
+    let mut results = edit::operands(edit::terminator(edit::body(function))).into_iter();
+    let returns_f64 = results.any(|result| edit::element(result.r#type()) == "f64");
+    let is_variance = |op: &Op<'c, 'm>| {
+        op.result_count() == 1
+            && Sum::find(Generic::new(*op), 0).is_some_and(|sum| variance::is_widened(&sum))
+    };
+    let variances = edit::ops_named(function, &["linalg.generic"])
+        .into_iter()
+        .filter(|op| !returns_f64 && is_variance(op));
+    let variances = variances.map(|op| op.to_raw().ptr).collect_vec();
     let is_inexact =
         |name: &str| name.strip_prefix("math.").is_some_and(|op| op != "sqrt" && !EXACT_MATH.contains(&op));
     for op in edit::ops(function, is_inexact) {
@@ -62,7 +74,7 @@ pub(super) fn widen<'c, 'm>(
             // One addition of small floats is done exactly as it is written.
             let is_exact = |sum: &Sum| sum.is_elementwise() && small_floats::named(&sum.element).is_some();
             if let Some(sum) = Sum::find(Generic::new(op), output).filter(|sum| !is_exact(sum)) {
-                bound::widen_sum(editor, &sum, run, allowance);
+                bound::widen_sum(editor, &sum, run, allowance, variances.contains(&op.to_raw().ptr));
             }
         }
     }

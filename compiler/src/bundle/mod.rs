@@ -48,12 +48,15 @@ pub(crate) fn target(chip: &Chip, plans: Vec<Plan>) -> format::Target {
 }
 
 /// The bytes of the file, which the runtime is then sure to accept.
-pub(crate) fn write(bundle: &Bundle) -> Result<Vec<u8>, Diagnostic> {
+pub(crate) fn write(bundle: Bundle) -> Result<Vec<u8>, Diagnostic> {
     bundle.validate().map_err(|error| Diagnostic::bug(Place::default(), error.to_string()))?;
-    if bundle.constants.iter().map(|constant| constant.len()).sum::<usize>() >= LARGE_BYTES {
-        // The file is a second copy of the weights. glibc may still hold a third, of the freed ones that were packed.
-        // SAFETY: it only gives free pages back to the system.
-        unsafe { libc::malloc_trim(0) };
-    }
-    Ok(bundle.to_bytes())
+    let is_large = bundle.constants.iter().map(|constant| constant.len()).sum::<usize>() >= LARGE_BYTES;
+    // glibc may keep the memory of freed weights. With the file, and a caller's copy of that, it would be a third copy.
+    // SAFETY: it only gives free pages back to the system.
+    let return_freed_memory = || is_large && unsafe { libc::malloc_trim(0) } != 0;
+    return_freed_memory();
+    let file = bundle.to_bytes();
+    drop(bundle);
+    return_freed_memory();
+    Ok(file)
 }

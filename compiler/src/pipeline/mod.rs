@@ -66,7 +66,7 @@ fn stages(run: &Run, name: &str, source: Cow<[u8]>) -> Result<Vec<u8>, Stop> {
     run.stage(Stage::Hsaco, || codegen::link(&mut bundle, &compiled))?;
     run.show_each(Stage::Hsaco, || codegen::code_objects(&bundle, run.options))?;
 
-    let output = run.stage(Stage::Bundle, || bundle::write(&bundle))?;
+    let output = run.stage(Stage::Bundle, || bundle::write(bundle))?;
     run.dump(Stage::Bundle, "", &output);
     Ok(output)
 }

@@ -61,7 +61,7 @@ class Module:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .vmfb file, which rcc-run can run too."""
-        _native.write_file(path, bytes(self))
+        self._native.save(path)
 
     @property
     def targets(self) -> list[str]:

@@ -13,7 +13,7 @@ use rcc_runtime::{
 
 use crate::dlpack::Borrowed;
 use crate::error::run_error;
-use crate::files::os_error;
+use crate::files::{os_error, write_file};
 
 /// An element type's name, and a shape.
 pub type Type = (String, Vec<usize>);
@@ -62,6 +62,10 @@ impl Module {
 
     fn to_bytes(&self) -> Vec<u8> {
         self.0.bundle().to_bytes()
+    }
+
+    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        write_file(py, path, &self.to_bytes())
     }
 
     fn targets(&self) -> Vec<&str> {

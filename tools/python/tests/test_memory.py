@@ -20,7 +20,10 @@ MLIR_OPT = Path(os.environ.get("LLVM_SYS_221_PREFIX", "/usr/lib/llvm-22"), "bin/
 # Each command is followed by the path of the bytecode.
 COMMANDS = {
     "rcc": (2.5, ["sh", "-c", f'exec {BUILD}/rcc "$0" --target=gfx1100 -o "$0.vmfb"']),
-    "rcc.compile": (2.5, [sys.executable, "-c", "import rcc, sys; rcc.compile(sys.argv[1], cache=False)"]),
+    "rcc.compile": (
+        2.5,
+        [sys.executable, "-c", "import rcc, sys; rcc.compile(sys.argv[1]).save('/dev/null')"],
+    ),
     "rcc-run": (1.2, ["sh", "-c", f'exec {BUILD}/rcc-run --module="$0.vmfb" --list_functions']),
     "rcc.Module": (
         1.2,

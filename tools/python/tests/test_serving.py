@@ -1,6 +1,7 @@
 """Programs and contexts, on the emulator's library: the caller's arena, graphs, and asserts."""
 
 import ctypes
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from test_numpy import DeviceArray
 
 
+def image_of(seed: int) -> Any:
+    return np.random.default_rng(seed).standard_normal((2, 3, 16, 16), np.float32).astype(np.float64)
+
+
 class ResNet:
-    """A narrow ResNet-18 with random weights. Each layer is written as MLIR, and as a NumPy function."""
+    """A narrow ResNet-18 with random weights. Each layer is written as MLIR, and in NumPy, for a seed."""
 
     def __init__(self) -> None:
         self.rng, self.lines = np.random.default_rng(0), []
-        x = self.relu(self.conv(("%image", (3, 16), lambda image: image), 8, 3, 1))
+        x = self.relu(self.conv(("%image", (3, 16), image_of), 8, 3, 1))
         for channels, stride in (8, 1), (8, 1), (16, 2), (16, 1), (24, 2), (24, 1), (32, 2), (32, 1):
             shortcut = self.conv(x, channels, 1, 2) if stride == 2 else x
             x = self.relu(self.conv(self.relu(self.conv(x, channels, 3, stride)), channels, 3, 1, shortcut))
@@ -36,7 +41,7 @@ class ResNet:
         name, size, compute = x
         zeros = self.op(f"arith.constant dense<0.0> : {self.type(size)}")
         name = self.op(f"arith.maximumf {name}, {zeros} : {self.type(size)}")
-        return name, size, lambda image: np.maximum(compute(image), 0)
+        return name, size, functools.cache(lambda seed: np.maximum(compute(seed), 0))
 
     def conv(self, x: Any, channels: int, window: int, stride: int, shortcut: Any = None) -> Any:
         (name, (depth, side), compute), pad = x, window // 2
@@ -59,11 +64,11 @@ class ResNet:
             f"{padded_type}, {filter_type}) outs({start} : {self.type(size)}) -> {self.type(size)}"
         )
 
-        def convolve(image: Any) -> Any:
-            padded = np.pad(compute(image), [(0, 0), (0, 0), (pad, pad), (pad, pad)])
+        def convolve(seed: int) -> Any:
+            padded = np.pad(compute(seed), [(0, 0), (0, 0), (pad, pad), (pad, pad)])
             windows = sliding_window_view(padded, (window, window), (2, 3))[:, :, ::stride, ::stride]
             sums = np.einsum("nchwyx,fcyx->nfhw", windows, weights, optimize=True)
-            return sums + shortcut[2](image) if shortcut else sums
+            return sums + shortcut[2](seed) if shortcut else sums
 
         return name, size, convolve
 
@@ -85,13 +90,13 @@ def test_a_captured_resnet_is_replayed_on_new_data(emulator_library: Path) -> No
     assert hip.hipStreamEndCapture(stream, ctypes.byref(captured)) == 0
     assert hip.hipGraphInstantiate(ctypes.byref(graph), captured, None, None, 0) == 0
     for seed in 1, 2:
-        x = np.random.default_rng(seed).standard_normal(x.shape, np.float32)
+        x = image_of(seed).astype(np.float32)
         assert (
             hip.hipMemcpy(argument.address, x.ctypes, x.nbytes, 1) == hip.hipGraphLaunch(graph, stream) == 0
         )
         context.wait(stream.value)
         assert hip.hipMemcpy(y.ctypes, result.address, y.nbytes, 2) == 0
-        expected = net.compute(x.astype(np.float64))
+        expected = net.compute(seed)
         assert expected.max() > 0.1
         np.testing.assert_allclose(y, expected, atol=1e-5 * expected.max())
 

@@ -4,8 +4,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::process::ExitCode;
-use std::sync::Barrier;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
 use rcc_runtime::format::{
@@ -16,9 +15,11 @@ use rcc_runtime::{DeviceTensor, ElementType, Hip, Label, Module, Program, Provid
 /// Each row is the launches of a call, and how many shapes the calls take in turn. ResNet-50 has about 60 launches,
 /// and a context remembers 64 shapes, so in the last row every call evaluates its plan anew.
 const CASES: [(usize, usize); 4] = [(1, 1), (60, 1), (60, 32), (60, 1000)];
-const LAUNCHES_A_ROUND: usize = 60_000;
-/// The fastest counts, since other programs can only add time.
-const ROUNDS: usize = 60;
+/// A thread looks at the clock once in this many launches.
+const LAUNCHES_A_LAP: usize = 60;
+/// The fastest stretch of this many laps a thread counts, since other programs can only add time.
+const LAPS_A_STRETCH: usize = 100;
+const RUN_TIME: Duration = Duration::from_secs(1);
 
 struct Idle;
 
@@ -78,7 +79,6 @@ fn network(layers: usize) -> Module {
 
 /// Launches a second, by the clock, of all threads together.
 fn rate(program: &Program, (launches, shapes): (usize, usize), threads: usize) -> f64 {
-    let barrier = Barrier::new(threads);
     let work = || {
         let tensor = |batch: usize, address: usize| DeviceTensor {
             ty: TensorType { element: ElementType::F32, shape: vec![batch, 256] },
@@ -87,26 +87,24 @@ fn rate(program: &Program, (launches, shapes): (usize, usize), threads: usize) -
         let tensors: Vec<_> =
             (1..=shapes).map(|batch| [[tensor(batch, 1 << 30)], [tensor(batch, 1 << 31)]]).collect();
         let mut context = program.context(1 << 30).unwrap();
-        let round = |_| {
-            barrier.wait();
-            let start = Instant::now();
-            for [arguments, results] in tensors.iter().cycle().take(LAUNCHES_A_ROUND / launches) {
+        let (mut calls, mut laps) = (tensors.iter().cycle(), vec![Instant::now()]);
+        while laps.len() <= LAPS_A_STRETCH || laps[laps.len() - 1] - laps[0] < RUN_TIME {
+            for [arguments, results] in calls.by_ref().take(LAUNCHES_A_LAP / launches) {
                 // SAFETY: this HIP touches no memory.
                 unsafe { context.call("main", arguments, results, ptr::null_mut()) }.unwrap();
             }
-            (start, Instant::now())
-        };
-        (0..ROUNDS).map(round).collect::<Vec<_>>()
+            laps.push(Instant::now());
+        }
+        laps
     };
-    let spans: Vec<_> = thread::scope(|scope| {
+    let mut laps: Vec<_> = thread::scope(|scope| {
         let running: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-        running.into_iter().map(|thread| thread.join().unwrap()).collect()
+        running.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
-    let elapsed = |round: usize| {
-        let spans = spans.iter().map(|rounds| rounds[round]);
-        spans.clone().map(|(_, end)| end).max().unwrap() - spans.map(|(start, _)| start).min().unwrap()
-    };
-    (threads * LAUNCHES_A_ROUND) as f64 / (0..ROUNDS).map(elapsed).min().unwrap().as_secs_f64()
+    laps.sort_unstable();
+    let count = threads * LAPS_A_STRETCH;
+    let fastest = laps.windows(count + 1).map(|stretch| stretch[count] - stretch[0]).min().unwrap();
+    (count * LAUNCHES_A_LAP) as f64 / fastest.as_secs_f64()
 }
 
 fn main() -> ExitCode {

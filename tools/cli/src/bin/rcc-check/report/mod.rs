@@ -106,7 +106,7 @@ impl Report {
         facts.extend(doctor::runtime_report());
         facts.extend(self.device.iter().map(|device| format!("Ran on: {device}")));
         facts.push(format!("Seed: {}", args.seed));
-        facts.extend(args.sample.map(|tiles| format!("Checked: only {tiles} tiles of each result")));
+        facts.extend(args.sample.map(|tiles| format!("Tiles checked in each result: {tiles}. An emulator runs only those, so its medians are too low.")));
         format!(
             "# rcc's report on a GPU\n\n- {}\n\nOn a card, the median and the 99th percentile are of {CALLS} calls after \
              {WARMUP} to warm up,\nbetween HIP events and without transfers. Modelled times are the emulator's.\n\n\

@@ -18,8 +18,10 @@ pub(super) fn choose(graph: &mut Graph, kernels: &mut [Kernel]) {
     let mut innermost: HashMap<TensorId, usize> = HashMap::new();
     let results: HashSet<_> = graph.results.iter().copied().collect();
     let is_free = |tensor: TensorId| {
-        !matches!(graph.vertices[tensor].definition, Definition::Argument | Definition::Constant(_))
-            && !results.contains(&tensor)
+        !matches!(
+            graph.vertices[tensor].definition,
+            Definition::Argument | Definition::Constant(_) | Definition::Stored(_)
+        ) && !results.contains(&tensor)
     };
     for (tensor, axis) in kernels.iter().flat_map(wanted_by).filter(|&(tensor, _)| is_free(tensor)) {
         innermost.entry(tensor).or_insert(axis);

@@ -103,7 +103,7 @@ impl Lifter<'_> {
             return self.merged(op, records, kept);
         }
         // The greatest records are all in the groups that have the greatest maxima.
-        let group = if records.is_bounded() { 1 << (spare.ilog2() / 2) } else { DYNAMIC_GROUP };
+        let group = if records.is_bounded() { 1 << spare.ilog2().div_ceil(2) } else { DYNAMIC_GROUP };
         let maxima = self.maxima(op, records, group)?;
         let chosen = kept.lesser(&maxima.count);
         let best = match records.is_bounded() {
@@ -159,7 +159,6 @@ impl Lifter<'_> {
             if runs.length >= most(&records.count) {
                 break;
             }
-            // A dynamic row may be a single run already. Then the launch has no points.
             let is_needed = Condition::at_least(&records.count, runs.length + 1);
             runs =
                 self.merge(op, &runs, if records.is_bounded() { runs.ways() } else { DYNAMIC_WAYS[level] })?;
@@ -172,13 +171,12 @@ impl Lifter<'_> {
     /// One launch, which makes one run of every `ways`.
     fn merge<'a>(&mut self, op: Op, runs: &Runs<'a>, ways: i64) -> Result<Runs<'a>> {
         let mut next = Runs { length: runs.length * ways, words: Vec::new(), ..*runs };
-        let (rows, is_needed) = (&runs.of.rows, (&runs.of.count - runs.length).greater(0).lesser(1));
-        let shape_of = |runs: &Runs| {
-            chain!([is_needed.clone()], rows.clone(), [runs.count(), runs.slots()]).collect_vec()
-        };
-        let points = shape_of(runs);
+        // A dynamic row may be a single run already. Then the launch has no points, and its tensor no elements.
+        let (rows, later) = (&runs.of.rows[..], (runs.count() - 1).greater(0));
+        let points = [rows, &[runs.count().lesser(&later * 2), runs.slots()]].concat();
+        let shape = [rows, &[next.count().lesser(later), next.slots()]].concat();
         let loops = Index::loops(&points);
-        let [_, row @ .., run, slot] = &loops[..] else { unreachable!("the rows are between three loops") };
+        let [row @ .., run, slot] = &loops[..] else { unreachable!("two loops follow the rows") };
         let exists = runs.has(run, slot);
         let record = or_nothing(&exists, runs.at(row, run, slot));
 
@@ -190,10 +188,9 @@ impl Lifter<'_> {
             Reduction::new(points.len(), vec![others], vec![Accumulator { init: Scalar::zero(I32), update }]);
         let rank = bounded(unsigned_index(&rank.result(AccumulatorId(0))), most(&runs.slots()) * ways);
         let inside = chain(exists, [Condition::below(&rank, next.slots())]).collect_vec();
-        let at = chain!([0.into()], row.to_vec(), [run / ways, rank]).collect_vec();
-        let read = self.stored(op, &points, (&shape_of(&next), &at), &inside, &record)?;
-        let (row, rest) = runs.of.loops([&next.count(), &next.slots()]);
-        next.words = read(&chain!([0.into()], row, rest).collect_vec());
+        let at = [row, &[run / ways, rank]].concat();
+        let read = self.stored(op, &points, (&shape, &at), &inside, &record)?;
+        next.words = read(&Index::loops(&shape));
         Ok(next)
     }
 

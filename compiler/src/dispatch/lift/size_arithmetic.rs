@@ -140,13 +140,15 @@ impl Evaluator<'_, '_> {
             Element::Bf16 => half::bf16::MANTISSA_DIGITS,
             Element::F32 => f32::MANTISSA_DIGITS,
             Element::F64 => f64::MANTISSA_DIGITS,
-            _ => 8 * element.bytes() as u32 - 1,
+            _ if element.is_small_float() || element.bits() > 32 && may_wrap(&exact) => return None,
+            _ => (element.bits() - 1).min(61),
         };
         let bound = 1 << bits;
         let fits = |value: &Index| value.range().min > -bound && value.range().max < bound;
         let usual = exact.substitute(&|atom| Some(Index::of_loop(ir::LoopId(atom.as_size()?.0), USUAL_SIZE)));
         if fits(&exact)
-            || matches!(element, Element::F32 | Element::F64)
+            || element == Element::F32
+            || element.bits() > 32
             || element == Element::I32 && fits(&usual)
         {
             self.limits.extend(Condition::within(&(&exact + (bound - 1)), 2 * bound - 1));
@@ -159,11 +161,11 @@ impl Evaluator<'_, '_> {
     fn unsigned(&mut self, value: Index, element: Element) -> Index {
         match element {
             _ if value.is_never_negative() => value,
-            Element::I64 => {
+            _ if element.bits() > 32 => {
                 self.limits.push(Condition::at_least(&value, 0));
                 value
             }
-            _ => value % (1 << (8 * element.bytes())),
+            _ => value % (1 << element.bits()),
         }
     }
 

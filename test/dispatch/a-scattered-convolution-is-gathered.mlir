@@ -2,7 +2,7 @@
 // RUN: rcc %s --target=gfx1100 --emit=config 2>&1 | FileCheck %s --implicit-check-not=remark
 // RUN: rcc-check %s --device=emu://gfx1100 --function=strided
 // RUN: rcc-check %s --device=emu://gfx942 --function=dilated
-// CHECK-COUNT-3: mma_kind
+// CHECK-COUNT-2: mma_kind
 #image = affine_map<(i, k, c, f) -> (i, c)>
 #filter = affine_map<(i, k, c, f) -> (k, c, f)>
 func.func @strided(%x: tensor<20x16xf16>, %w: tensor<3x16x16xf16>, %init: tensor<41x16xf32>) -> tensor<41x16xf32> {

@@ -4,7 +4,8 @@
 //! output `o` and tap `k`. With `step = s / gcd(d, s)`, put `k = r + step * t` and `o = s * q - d * r - c`.
 //! Then that always holds, and the image's index no longer depends on the phase `r`, which becomes a
 //! parallel loop like a filter's. The first phases may have one tap more than the others, so each axis
-//! gives at most two kernels. One more kernel covers all outputs that no tap reaches.
+//! gives at most two kernels. A small problem gets one, in which the missing tap is zero in both factors.
+//! One more kernel covers all outputs that no tap reaches.
 
 use std::ops::Range;
 
@@ -12,13 +13,19 @@ use itertools::{Itertools, chain};
 use num_integer::Integer;
 
 use super::algebra::{simplify, simplify_node};
-use super::graph::Graph;
-use crate::ir::{Atom, Condition, Index, Kernel, LoopId, Node, Reduction, Scalar, Term};
+use super::graph::{Graph, is_static, typical_count};
+use crate::ir::{
+    AccumulatorId, Atom, Condition, Index, Kernel, LoopId, Node, Opcode, Reduction, Scalar, Term,
+};
 
 /// Each axis can double the number of kernels.
 const MAX_AXES: usize = 4;
 /// Products of two numbers below the stride must stay far from overflowing.
 const MAX_STRIDE: i64 = 1 << 24;
+/// The terms on 1-byte operands that take as long as a launch. Wider ones are slower by the square of their width.
+const BYTE_TERMS_PER_LAUNCH: f64 = 4e8;
+/// A filter with more padding would not be packed.
+const MAX_PADDING: f64 = 2.0;
 
 pub(super) fn split(kernel: Kernel, graph: &Graph) -> Vec<Kernel> {
     let Some(reduction) = kernel.reduction() else { return vec![kernel] };
@@ -26,9 +33,24 @@ pub(super) fn split(kernel: Kernel, graph: &Graph) -> Vec<Kernel> {
     if axes.is_empty() {
         return vec![kernel];
     }
-    let groups = axes.iter().map(Axis::groups).multi_cartesian_product();
+    let is_small = padding_pays(&kernel, &reduction, &axes);
+    let groups = axes.iter().map(|axis| axis.groups(is_small)).multi_cartesian_product();
     let tapped = groups.map(|groups| tapped(&kernel, &reduction, graph, &axes, &groups));
     chain(tapped, untapped(&kernel, &axes)).collect()
+}
+
+/// Whether giving all phases the same number of taps costs less than the launches that it saves.
+fn padding_pays(kernel: &Kernel, reduction: &Reduction, axes: &[Axis]) -> bool {
+    let launches: usize = axes.iter().map(|axis| axis.groups(false).len()).product();
+    let taps = |groups: Vec<Group>| {
+        groups.iter().map(|it| (it.phases.end - it.phases.start) as f64 * it.taps as f64).sum::<f64>()
+    };
+    let padding: f64 = axes.iter().map(|axis| taps(axis.groups(true)) / axis.taps as f64).product();
+    let strides: f64 = axes.iter().map(|axis| axis.stride as f64).product();
+    let terms = typical_count(chain(&kernel.parallel, &reduction.extents)) / strides;
+    let bytes = reduction.factors().map_or(1, |[a, _]| a.without_widening().element().bytes()) as f64;
+    let saved = launches.saturating_sub(1) as f64 * BYTE_TERMS_PER_LAUNCH;
+    is_static(&kernel.parallel) && padding <= MAX_PADDING && terms * (padding - 1.0) * bytes * bytes < saved
 }
 
 /// The image is zero unless `stride` divides `output + dilation * tap + offset`.
@@ -91,8 +113,11 @@ impl Axis {
         self.stride / self.dilation.gcd(&self.stride)
     }
 
-    fn groups(&self) -> Vec<Group> {
+    fn groups(&self, may_pad: bool) -> Vec<Group> {
         let (taps, longer) = self.taps.div_rem(&self.step());
+        if may_pad && taps > 0 && longer > 0 {
+            return vec![Group { phases: 0..self.step(), taps: taps + 1 }];
+        }
         let groups =
             [Group { phases: 0..longer, taps: taps + 1 }, Group { phases: longer..self.step(), taps }];
         groups.into_iter().filter(|group| !group.phases.is_empty() && group.taps > 0).collect()
@@ -128,7 +153,7 @@ fn tapped(kernel: &Kernel, sum: &Reduction, graph: &Graph, axes: &[Axis], groups
     let rank = kernel.parallel.len();
     let mut old_loops = Index::loops(chain(&parallel, &reduction));
     let phases = old_loops.drain(rank..parallel.len()).collect_vec();
-    let mut inside = Vec::new();
+    let (mut inside, mut has_tap) = (Vec::new(), Vec::new());
     for ((axis, group), phase) in axes.iter().zip(groups).zip(phases) {
         let (extent, phase) = (&kernel.parallel[axis.output], phase + group.phases.start);
         let row = &old_loops[axis.output] + axis.rows(group, extent).0;
@@ -138,13 +163,29 @@ fn tapped(kernel: &Kernel, sum: &Reduction, graph: &Graph, axes: &[Axis], groups
         }
         if let Some(tap) = axis.tap {
             old_loops[rank + tap] = &old_loops[rank + tap] * axis.step() + phase;
+            has_tap.push(Condition::below(&old_loops[rank + tap], axis.taps));
         }
     }
     let (first_loop, mut kernel) = (LoopId(parallel.len()), Kernel { parallel, ..kernel.clone() });
     kernel.substitute(&|atom| Some(old_loops[atom.as_loop()?].clone()));
     kernel.update_reductions(&|old| Reduction { first_loop, extents: reduction.clone(), ..old.clone() });
+    if let Some(has_tap) = Condition::simplify(has_tap).filter(|it| !it.is_empty()) {
+        kernel.update_reductions(&|old| with_zero_factors(old, &has_tap));
+    }
     kernel.update_nodes(&mut simplify_node);
     restrict(kernel, graph, inside)
+}
+
+/// Both factors are zero outside the conditions, so that no infinity is multiplied by a zero.
+fn with_zero_factors(product: &Reduction, inside: &[Condition]) -> Reduction {
+    let Some(factors) = product.factors() else { return product.clone() };
+    let element = factors[0].element();
+    let factors = factors.map(|factor| Scalar::guard(inside.to_vec(), factor, Scalar::zero(element)));
+    let term = Scalar::op(Opcode::multiply(element), element, factors);
+    let mut product = product.clone();
+    product.accumulators[0].update =
+        Scalar::op(Opcode::add(element), element, [Scalar::accumulator(element, AccumulatorId(0)), term]);
+    product
 }
 
 fn untapped(kernel: &Kernel, axes: &[Axis]) -> Option<Kernel> {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::Fuser;
-use crate::dispatch::algebra::{MAX_GUARDS, has_assert, simplify, simplify_node};
+use crate::dispatch::algebra::{MAX_GUARDS, code_weight, has_assert, simplify, simplify_node};
 use crate::dispatch::graph::{Definition, is_static, typical_count};
 use crate::dispatch::prologue::{self, OPS_PER_BYTE, OPS_PER_LAUNCH};
 use crate::ir::{Accumulator, Atom, Condition, Folder, Index, Node, Reduction, Scalar, TensorId, bits};
@@ -17,7 +17,7 @@ const MAX_DIVISIONS: usize = 2;
 /// The most nodes to compute again each time that an element is read. A batch norm's `rsqrt` fits.
 const MAX_REPEATED_WEIGHT: usize = 40;
 /// The most nodes to compute again in order to load a narrower type. Dequantising fits.
-const MAX_EXPANSION_WEIGHT: usize = 10;
+const MAX_EXPANSION_WEIGHT: usize = 16;
 /// An element counts as read repeatedly from this average on, which a little padding does not reach.
 const MIN_REREADS: f64 = 1.5;
 /// What a product loses for each element of an argument, whose layout a kernel before it would have changed.
@@ -48,6 +48,8 @@ pub(super) struct Traits {
     weight: usize,
     /// How many views that divide their indices would be composed.
     divisions: usize,
+    /// For a view or an expansion, the bytes of the narrowest element on the way to it.
+    source_bytes: usize,
 }
 
 impl Traits {
@@ -95,17 +97,25 @@ impl Fuser<'_, '_> {
                 unpacks: false,
                 weight: 0,
                 divisions: 0,
+                source_bytes: usize::MAX,
             };
         };
         let nodes = formula.nodes();
         let loads: Vec<_> = nodes.iter().filter_map(Scalar::as_load).map(|(tensor, _)| tensor).collect();
         let divides = nodes.iter().flat_map(Scalar::indices).any(is_nonlinear);
-        let is_narrower =
-            |tensor: TensorId| self.graph.vertices[tensor].ty.element.bytes() < formula.element().bytes();
+        // The bytes that a load comes down to, and the nodes on the way.
+        let source =
+            |tensor: TensorId| match (self.graph.vertices[tensor].ty.element.bytes(), self.traits[tensor]) {
+                (bytes, Traits { kind: Kind::Memory | Kind::Arithmetic, .. }) => (bytes, 0),
+                (bytes, Traits { source_bytes, weight, .. }) => (bytes.min(source_bytes), weight),
+            };
+        let expands = |(bytes, weight)| {
+            bytes < formula.element().bytes() && weight + code_weight(&nodes) <= MAX_EXPANSION_WEIGHT
+        };
         let kind = match loads[..] {
             _ if is_view(formula) && divides => Kind::DividingView,
             _ if is_view(formula) => Kind::View,
-            [only] if is_narrower(only) && nodes.len() <= MAX_EXPANSION_WEIGHT => Kind::Expansion,
+            [only] if expands(source(only)) && !formula.reduces() => Kind::Expansion,
             _ => Kind::Arithmetic,
         };
         let is_recomputed = |tensor: TensorId| {
@@ -124,6 +134,7 @@ impl Fuser<'_, '_> {
             is_constant: loads.iter().all(|&tensor| self.traits[tensor].is_constant)
                 && is_static(self.graph.shape(vertex)),
             has_assert: has_assert(formula),
+            source_bytes: loads.iter().map(|&tensor| source(tensor).0).max().unwrap_or(usize::MAX),
             weight: nodes.len() + inlined.clone().map(|traits| traits.weight).sum::<usize>(),
             divisions: usize::from(divides) + inlined.map(|traits| traits.divisions).max().unwrap_or(0),
         }

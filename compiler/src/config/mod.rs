@@ -16,7 +16,8 @@ pub(crate) use layout::Staging;
 pub(crate) use product::{GemmDim, Operand, Product};
 pub(crate) use record::Config;
 pub(crate) use schedule::{
-    AttentionTiling, Distribution, LdsTile, Schedule, ThreadTile, TileLayout, TilePoint, Tiling,
+    AttentionTiling, ChainSchedule, Distribution, LayerSplit, LdsTile, Schedule, ThreadTile, TileLayout,
+    TilePoint, Tiling,
 };
 pub(crate) use select::{Effort, Paths, Selector};
 pub(crate) use specialize::{Variant, most_batch_ranges, serving, size_for, variants, with_measured};

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::cost::{Estimator, Footprint};
 use super::implement::{Implementation, REWRITES};
 use super::product::{GemmDim, Product, Strategy};
-use super::schedule::{AttentionTiling, Distribution, MAX_THREADS, Schedule, Tiling};
+use super::schedule::{AttentionTiling, ChainSchedule, Distribution, MAX_THREADS, Schedule, Tiling};
 use super::select::{Paths, Selector};
 use crate::chip::{Chip, MultiplyStep, Unit};
 use crate::diagnostic::Diagnostic;
@@ -96,6 +96,7 @@ impl Schedule {
         let (tiling, tile_sizes, workers) = match self {
             Self::Tiled(_, tiling) => (Some(tiling), tiling.tile.clone(), tiling.workers.to_vec()),
             Self::Attention(it) => (None, vec![it.queries, it.keys], vec![it.query_waves, it.head_waves]),
+            Self::Chain(it) => (None, Vec::new(), vec![it.threads]),
             Self::Generic(it) => {
                 let workers = vec![it.output_threads, it.reduction_threads];
                 (None, vec![it.vector * workers[0], it.unroll * workers[1]], workers)
@@ -176,6 +177,7 @@ impl Config {
         match self.strategy {
             Strategy::Generic => return self.distribution(&flat, chip).map(Schedule::Generic),
             Strategy::Attention => return self.attention(&flat, chip).map(Schedule::Attention),
+            Strategy::Chain => return self.chain(&flat, chip).map(Schedule::Chain),
             _ => {}
         }
         let product = Product::recognise(&flat, chip)?.shaped(kernel, self.strategy)?;
@@ -237,6 +239,24 @@ impl Config {
         check_threads(distribution.threads())?;
         check_lds(distribution.lds_bytes(kernel, chip), chip)?;
         Ok(distribution)
+    }
+
+    fn chain(&self, flat: &Kernel, chip: &Chip) -> Result<ChainSchedule, String> {
+        let chain = flat.chain().ok_or("the op is not a chain of small layers")?;
+        let &[threads] = &self.workers[..] else {
+            return Err("`workers` needs one number, the threads".into());
+        };
+        require!(
+            threads >= ChainSchedule::FEWEST_THREADS,
+            "it needs at least {} threads",
+            ChainSchedule::FEWEST_THREADS
+        );
+        check_threads(threads)?;
+        let schedule = ChainSchedule::new(chain, threads);
+        check_lds(schedule.lds_bytes(), chip)?;
+        let plain = Self { rewrite: self.rewrite.clone(), ..Schedule::Chain(schedule.clone()).config() };
+        require!(*self == plain, "it has no field but `workers`");
+        Ok(schedule)
     }
 
     fn attention(&self, flat: &Kernel, chip: &Chip) -> Result<AttentionTiling, String> {

@@ -6,6 +6,7 @@
 mod algebra;
 mod attention;
 mod batch;
+mod chains;
 mod control;
 mod duplicates;
 mod float_indices;
@@ -58,6 +59,7 @@ fn kernels(graph: &mut Graph, folder: &mut Folder) -> Result<Kernels, Diagnostic
     layout::choose(graph, &mut kernels);
     rows::fuse(graph, &mut kernels);
     let read_in_runs = duplicates::remove(graph, &mut kernels);
+    chains::fuse(graph, &mut kernels);
     let packings = tabulate::constants(&mut kernels, graph, folder);
     layout::block(graph, &mut kernels, &read_in_runs);
     Ok(Kernels { packings, in_order: kernels })

@@ -117,6 +117,7 @@ fn kind(kernel: &Kernel) -> &'static str {
         Ok([a, b]) if a.loops != b.loops => "matmul",
         _ if kernel.attention().is_some() => "attention",
         _ if kernel.scatters() => "scatter",
+        _ if kernel.chain().is_some() => "chain",
         _ if kernel.reductions().is_empty() => "elementwise",
         _ => "reduce",
     }

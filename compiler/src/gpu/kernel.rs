@@ -1,11 +1,11 @@
 //! A flat kernel with its schedule: all that one GPU function is built from.
 
-use super::attention;
 use super::emit::Emitter;
 use super::generic::{Generic, Transposed};
 use super::tiled::Tiled;
+use super::{attention, chain};
 use crate::chip::Chip;
-use crate::config::{AttentionTiling, Schedule};
+use crate::config::{AttentionTiling, ChainSchedule, Schedule};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Index, Kernel, TensorId, Variable};
 
@@ -35,6 +35,7 @@ enum Body {
     Transposed(Transposed),
     Tiled(Box<Tiled>),
     Attention(AttentionTiling),
+    Chain(ChainSchedule),
 }
 
 impl GpuKernel {
@@ -50,6 +51,13 @@ impl GpuKernel {
                     Body::Tiled(tiled.into()),
                 )
             }
+            Schedule::Chain(it) => (
+                it.chain.sample_count(),
+                it.threads,
+                chip.wave_sizes[0],
+                it.lds_bytes(),
+                Body::Chain(it.clone()),
+            ),
             Schedule::Attention(it) => (
                 it.workgroups(),
                 it.threads(),
@@ -96,6 +104,7 @@ impl GpuKernel {
             Body::Transposed(it) => it.emit(e, &self.kernel, &workgroup, &thread),
             Body::Tiled(tiled) => tiled.emit(e, &self.kernel, &workgroup, &thread),
             Body::Attention(tiling) => attention::emit(e, &self.kernel, tiling, &workgroup, &thread),
+            Body::Chain(it) => chain::emit(e, &self.kernel, it, &workgroup, &thread),
         }
     }
 
@@ -107,6 +116,7 @@ impl GpuKernel {
             Body::Transposed(it) => it.workgroup_of(&point),
             Body::Tiled(tiled) => tiled.workgroup_of(&point, &slice.into()),
             Body::Attention(tiling) => attention::workgroup_of(tiling, &point),
+            Body::Chain(it) => chain::workgroup_of(it, &point),
         };
         let parts = if let Body::Generic(it) = &self.body { it.parts() } else { self.kernel.slice_count() };
         (0..parts.value_at(&[], sizes)).map(|slice| number(slice).value_at(&[], sizes)).collect()
@@ -119,6 +129,7 @@ impl GpuKernel {
             Body::Transposed(it) => it.points_of(workgroup, sizes),
             Body::Tiled(tiled) => tiled.points_of(workgroup, sizes),
             Body::Attention(tiling) => attention::points_of(tiling, workgroup, sizes),
+            Body::Chain(it) => chain::points_of(it, workgroup),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! as indices in terms of its workgroup and thread numbers, and `emit` does the rest.
 
 mod attention;
+mod chain;
 mod emit;
 mod generic;
 mod kernel;

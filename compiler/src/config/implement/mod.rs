@@ -113,6 +113,7 @@ impl Launch {
                 Estimator::new(product, &self.footprint, chip, size).tiled_us(tiling, usage, steps, bytes)
             }
             (Schedule::Attention(tiling), ..) => tiling.time_us(chip, size, bytes),
+            (Schedule::Chain(it), ..) => cost::generic_us(chip, it.work() as f64, bytes),
             (_, _, None) if self.must_split_rows(size) => f64::INFINITY,
             (Schedule::Generic(it), _, Some(steps)) => {
                 cost::generic_us(chip, (steps * it.reduction_threads * it.unroll) as f64, bytes)
@@ -126,6 +127,8 @@ impl Launch {
         match &self.schedule {
             Schedule::Tiled(..) => self.usage.map_or(0, |usage| usage.registers),
             Schedule::Attention(tiling) => tiling.registers(),
+            // With fewer threads, each may have more.
+            Schedule::Chain(it) => it.threads,
             Schedule::Generic(distribution) => distribution.unrolled(),
         }
     }

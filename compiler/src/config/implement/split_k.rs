@@ -97,7 +97,7 @@ fn offers(launch: &Launch, chip: &Chip, size: i64) -> Vec<i64> {
                 .flatten()
                 .collect()
         }
-        Schedule::Attention(_) => Vec::new(),
+        Schedule::Attention(_) | Schedule::Chain(_) => Vec::new(),
         // These are for `split_rows`.
         Schedule::Generic(_)
             if launch.must_split_rows(size)

@@ -29,6 +29,7 @@ pub(crate) enum Strategy {
     Igemm,
     Direct,
     Attention,
+    Chain,
     Generic,
 }
 
@@ -108,7 +109,9 @@ impl Product {
             Strategy::Contraction => prove_contraction(kernel).map(|()| self.merged())?,
             Strategy::Igemm => self.merged(),
             Strategy::Direct => self.windowed(),
-            Strategy::Attention | Strategy::Generic => return Err("it is not for one product"),
+            Strategy::Attention | Strategy::Chain | Strategy::Generic => {
+                return Err("it is not for one product");
+            }
         };
         product.operands.iter_mut().for_each(|operand| operand.accesses = AxisAccess::of(operand));
         Ok(Self { strategy, ..product })

@@ -1,6 +1,7 @@
 //! How the loops of one launch are shared among workgroups and threads.
 
 mod attention;
+mod chain;
 mod distribution;
 mod reads;
 mod thread_tile;
@@ -9,6 +10,7 @@ mod tiling;
 use std::sync::Arc;
 
 pub(crate) use self::attention::{AttentionTiling, LdsTile};
+pub(crate) use self::chain::{ChainSchedule, LayerSplit};
 pub(crate) use self::distribution::{Distribution, TileLayout};
 pub(super) use self::reads::Reads;
 pub(crate) use self::thread_tile::{ThreadTile, TilePoint};
@@ -21,6 +23,7 @@ use crate::ir::{Index, Reduction};
 pub(crate) enum Schedule {
     Tiled(Arc<Product>, Tiling),
     Attention(AttentionTiling),
+    Chain(ChainSchedule),
     Generic(Distribution),
 }
 
@@ -29,6 +32,7 @@ impl Schedule {
         match self {
             Self::Tiled(product, _) => product.strategy(),
             Self::Attention(_) => Strategy::Attention,
+            Self::Chain(_) => Strategy::Chain,
             Self::Generic(_) => Strategy::Generic,
         }
     }
@@ -38,6 +42,7 @@ impl Schedule {
         match self {
             Self::Tiled(product, tiling) => tiling.steps(product),
             Self::Attention(tiling) => tiling.steps(),
+            Self::Chain(_) => 1.into(),
             Self::Generic(distribution) => distribution.steps(&reduction.terms()),
         }
     }
@@ -47,6 +52,7 @@ impl Schedule {
         let terms_per_step = match self {
             Self::Tiled(product, tiling) => tiling.points(product, super::product::GemmDim::Reduction),
             Self::Attention(tiling) => tiling.keys,
+            Self::Chain(_) => 1,
             Self::Generic(distribution) => distribution.unroll,
         };
         (MAX_TERMS_PER_SUM / terms_per_step).max(1)

@@ -16,7 +16,7 @@ pub(crate) use self::search::Effort;
 use super::cost::{Estimator, Footprint};
 use super::implement::{Implementation, REWRITES, Rewrite, split_k};
 use super::product::{Product, Strategy};
-use super::schedule::{AttentionTiling, Schedule};
+use super::schedule::{AttentionTiling, ChainSchedule, Schedule};
 use crate::chip::Chip;
 use crate::diagnostic::Diagnostic;
 use crate::ir::analysis::Attention;
@@ -107,6 +107,10 @@ impl<'a> Selector<'a> {
     fn tiled(&self, size: i64, effort: Effort) -> Vec<Candidate> {
         if let Some(attention) = self.flat.attention() {
             return self.attention(attention, size, effort);
+        }
+        if let Some(chain) = self.flat.chain() {
+            let schedules = ChainSchedule::THREADS.map(|threads| ChainSchedule::new(chain.clone(), threads));
+            return schedules.map(|it| self.implement(Schedule::Chain(it), None, size)).into();
         }
         let steps = search::multiply_steps(&self.products.iter().map(Arc::as_ref).collect_vec(), self.chip);
         let footprint = Footprint::of(&self.flat);

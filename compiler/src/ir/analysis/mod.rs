@@ -1,6 +1,7 @@
 //! Questions about a kernel that several stages ask, each answered in one place.
 
 mod attention;
+mod chain;
 mod combiner;
 mod merger;
 mod product;
@@ -9,6 +10,7 @@ pub mod strides;
 mod transposition;
 
 pub use attention::{Attention, WeightedTerm};
+pub use chain::{Chain, Layer};
 pub use merger::{Law, Merger, Piece};
 pub use product::Factor;
 pub use rows::{LINE_BYTES, Rows};

@@ -28,7 +28,10 @@ pub(super) fn fuse(graph: &Graph, kernels: &mut Vec<Kernel>) {
     let mut open: HashMap<TensorId, (usize, f64)> = HashMap::new();
     for number in 0..kernels.len() {
         let reader = &kernels[number];
-        let Some(reduction) = reader.reduction().filter(|_| reader.parallel.len() <= 2) else { continue };
+        let is_plain = reader.stores.iter().all(|store| !graph.is_overwritten(store.tensor));
+        let Some(reduction) = reader.reduction().filter(|_| is_plain && reader.parallel.len() <= 2) else {
+            continue;
+        };
         let mut pooled = match (reduction.factors(), reader.parallel.last()) {
             (None, Some(width)) => typical_count(chain([width], &reduction.extents)),
             _ => 0.0,

@@ -32,6 +32,7 @@ struct Source {
 /// Gives each tensor that is now read in parts of its innermost axis, with a number that divides their borders.
 pub(super) fn remove(graph: &Graph, kernels: &mut [Kernel]) -> HashMap<TensorId, i64> {
     let stores = kernels.iter().flat_map(|kernel| kernel.stores.iter().map(move |store| (kernel, store)));
+    let stores = stores.filter(|(_, store)| !graph.is_overwritten(store.tensor));
     let writers = stores.into_group_map_by(|(_, store)| store.tensor);
     let count = |tensor: TensorId| typical_count(graph.shape(tensor));
     let by_size = |a: TensorId, b: TensorId| count(a).total_cmp(&count(b)).then(a.cmp(&b));
@@ -55,7 +56,10 @@ pub(super) fn remove(graph: &Graph, kernels: &mut [Kernel]) -> HashMap<TensorId,
                     && prologue::ops(&source.function).is_some_and(|ops| ops as f64 * repetitions < saved)
                     && writers[&tensor].iter().all(|(kernel, _)| is_memory_bound(kernel))
             };
-            is_dense && !sources.contains_key(&source.host) && (source.function.as_load().is_some() || pays())
+            is_dense
+                && writers.contains_key(&source.host)
+                && !sources.contains_key(&source.host)
+                && (source.function.as_load().is_some() || pays())
         };
         let each = writers[&tensor].iter().map(|(kernel, store)| sources_of(store, kernel));
         let common = each.reduce(|all, more| all.into_iter().filter(|it| more.contains(it)).collect());

@@ -114,6 +114,11 @@ impl<'m> Graph<'m> {
         }
     }
 
+    /// Whether kernels of its own write it, each of which may overwrite what those before it stored.
+    pub fn is_overwritten(&self, vertex: TensorId) -> bool {
+        !self.given_kernels(vertex).is_empty()
+    }
+
     /// Whether a formula or some kernels compute it.
     pub fn is_computed(&self, vertex: TensorId) -> bool {
         !self.given_kernels(vertex).is_empty() || self.formula(vertex).is_some()

@@ -20,6 +20,7 @@ mod outline;
 mod phases;
 mod prologue;
 mod rows;
+mod siblings;
 mod statistics;
 mod tabulate;
 
@@ -56,6 +57,7 @@ fn kernels(graph: &mut Graph, folder: &mut Folder) -> Result<Kernels, Diagnostic
     let kernels = fuse::kernels(graph, folder)?;
     let kernels = kernels.into_iter().flat_map(|kernel| phases::split(kernel, graph));
     let mut kernels: Vec<_> = kernels.filter_map(loops::tidy).collect();
+    siblings::merge(graph, &mut kernels);
     layout::choose(graph, &mut kernels);
     rows::fuse(graph, &mut kernels);
     let read_in_runs = duplicates::remove(graph, &mut kernels);

@@ -34,7 +34,7 @@ pub struct Layer {
 impl Kernel {
     pub fn chain(&self) -> Option<Chain> {
         let reductions = self.reductions();
-        if reductions.len() < 2 || self.parallel.len() > 2 {
+        if reductions.len() < 2 || self.parallel.len() > 2 || self.scatters() {
             return None;
         }
         let last = LoopId(self.parallel.len().checked_sub(1)?);

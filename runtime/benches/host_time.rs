@@ -18,7 +18,7 @@ const CASES: [(usize, usize); 4] = [(1, 1), (60, 1), (60, 32), (60, 1000)];
 /// A thread looks at the clock once in this many launches.
 const LAUNCHES_A_LAP: usize = 60;
 /// The fastest stretch of this many laps a thread counts, since other programs can only add time.
-const LAPS_A_STRETCH: usize = 100;
+const LAPS_A_STRETCH: usize = 25;
 const RUN_TIME: Duration = Duration::from_secs(1);
 
 struct Idle;
@@ -77,9 +77,22 @@ fn network(layers: usize) -> Module {
     Module::from_bytes(&bundle.to_bytes()).unwrap()
 }
 
+/// Gives this thread the n-th of the cores that it may use. On a busy machine, two might otherwise share one.
+fn keep_to_core(n: usize) {
+    // SAFETY: zeros are an empty set, and each call is given the set's size.
+    unsafe {
+        let [mut allowed, mut chosen]: [libc::cpu_set_t; 2] = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed);
+        let core = (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &allowed)).nth(n);
+        libc::CPU_SET(core.expect("the benchmark needs two cores"), &mut chosen);
+        libc::sched_setaffinity(0, size_of_val(&chosen), &chosen);
+    }
+}
+
 /// Launches a second, by the clock, of all threads together.
 fn rate(program: &Program, (launches, shapes): (usize, usize), threads: usize) -> f64 {
-    let work = || {
+    let work = |number| {
+        keep_to_core(number);
         let tensor = |batch: usize, address: usize| DeviceTensor {
             ty: TensorType { element: ElementType::F32, shape: vec![batch, 256] },
             address: ptr::without_provenance_mut(address),
@@ -98,7 +111,7 @@ fn rate(program: &Program, (launches, shapes): (usize, usize), threads: usize) -
         laps
     };
     let mut laps: Vec<_> = thread::scope(|scope| {
-        let running: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        let running: Vec<_> = (0..threads).map(|number| scope.spawn(move || work(number))).collect();
         running.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
     laps.sort_unstable();

@@ -32,12 +32,10 @@ fn capture(stream: usize, work: impl FnOnce()) -> Result<usize, i32> {
 
 /// Launches a kernel that adds 1 to the buffer's first word.
 fn increment(module: usize, buffer: u64, stream: usize) {
-    let (mut kernel, arguments) = (0usize, [&raw const buffer]);
+    let (mut kernel, bytes) = (0usize, size_of_val(&buffer));
+    let packed = [1, &raw const buffer as usize, 2, &raw const bytes as usize, 3];
     assert_eq!(hip!(hipModuleGetFunction(&raw mut kernel, module, c"planted".as_ptr())), 0);
-    assert_eq!(
-        hip!(hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments.as_ptr(), 0usize)),
-        0
-    );
+    assert_eq!(hip!(hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, 0usize, packed.as_ptr())), 0);
 }
 
 fn incrementer(session: &Session) -> usize {

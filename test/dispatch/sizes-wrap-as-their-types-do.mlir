@@ -40,7 +40,7 @@ func.func @negative(%x: tensor<?xi8>) -> tensor<?xi8> {
   return %r : tensor<?xi8>
 }
 
-// The host cannot wrap at 64 bits, so the kernel computes this offset. 5 * 2^62 wraps to 2^62.
+// The host computes this offset as it is written. 5 * 2^62 wraps to 2^62.
 // RUN: rcc-run --module=%t.vmfb --device=emu://gfx1100 --function=wide --input=5xi8=10,11,12,13,14 --expected_output=1xi8=11
 func.func @wide(%x: tensor<?xi8>) -> tensor<1xi8> {
   %c0 = arith.constant 0 : index

@@ -99,7 +99,7 @@ impl Planner<'_> {
 
     /// The arguments are in the order in which the gpu stage declares them.
     fn launch(&mut self, call: &Call) -> Launch {
-        let GpuKernel { kernel, workgroups, workgroup_size, tensors, messages, .. } =
+        let GpuKernel { kernel, workgroups, workgroup_size, tensors, messages, prepared, .. } =
             &self.kernels[&call.kernel];
         let first_message = (!messages.is_empty()).then_some(self.plan.assert_messages.len() as i64);
         self.plan.assert_messages.extend(messages.clone());
@@ -108,6 +108,7 @@ impl Planner<'_> {
         arguments.extend(first_message.map(|_| KernelArgument::Status));
         arguments.extend(call.sizes.iter().map(|size| KernelArgument::Size(self.sizes.expr(size))));
         arguments.extend(first_message.map(|number| KernelArgument::Size(number.into())));
+        arguments.extend(prepared.iter().map(|it| KernelArgument::Size(self.sizes.expr(&call.outside(it)))));
         let workgroups = self.sizes.expr(&call.outside(workgroups));
         Launch::generated(kernel.name.clone(), workgroups, *workgroup_size, arguments)
     }

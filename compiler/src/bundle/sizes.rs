@@ -48,6 +48,10 @@ impl Sizes {
             Atom::Mod(a, b) => self.operand(a).apply(Operator::Mod, self.divisor(b)),
             Atom::Min(a, b) => self.operand(a).apply(Operator::Min, self.operand(b)),
             Atom::Max(a, b) => self.operand(a).apply(Operator::Max, self.operand(b)),
+            Atom::Op(op, operands) => {
+                let op = op.in_plan().expect("only such ops become atoms");
+                Expr::scalar(op, operands.iter().map(|operand| self.operand(operand)))
+            }
             Atom::Variable { .. } | Atom::Value(_) => unreachable!("a plan depends on sizes alone"),
         }
     }

@@ -3,6 +3,7 @@
 mod cost;
 mod implement;
 mod layout;
+mod multiples;
 mod product;
 mod record;
 mod schedule;
@@ -20,5 +21,5 @@ pub(crate) use schedule::{
     TilePoint, Tiling,
 };
 pub(crate) use select::{Effort, Paths, Selector};
-pub(crate) use specialize::{Variant, most_batch_ranges, serving, size_for, variants, with_measured};
+pub(crate) use specialize::{Outlook, Variant, fallback, serving, size_for, variants, with_measured};
 pub(crate) use steps::{Origin, lower};

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cost::{Estimator, Footprint};
 use super::implement::{Implementation, REWRITES};
+use super::multiples;
 use super::product::{GemmDim, Product, Strategy};
 use super::schedule::{AttentionTiling, ChainSchedule, Distribution, MAX_THREADS, Schedule, Tiling};
 use super::select::{Paths, Selector};
@@ -41,6 +42,9 @@ pub(crate) struct Config {
     fill_workgroups: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     transpose_tile: Option<[i64; 2]>,
+    /// Empty, or for each of the kernel's sizes a number that must divide it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub multiples: Vec<i64>,
     /// The number of the rewrite that it asks for, if any.
     #[serde(flatten)]
     rewrite: BTreeMap<Field, i64>,
@@ -86,6 +90,7 @@ impl Implementation {
         Config {
             rewrite: self.rewrite.iter().map(|(rewrite, number)| (field(rewrite.field), *number)).collect(),
             launches: own.map(|launch| launch.schedule.config()).collect(),
+            multiples: self.multiples.clone(),
             ..self.schedule.config()
         }
     }
@@ -118,6 +123,7 @@ impl Schedule {
             wave_size: tiling.map(|tiling| tiling.wave_size),
             fill_workgroups: generic.and_then(|it| it.fill_workgroups),
             transpose_tile: generic.and_then(|it| it.transpose_tile),
+            multiples: Vec::new(),
             rewrite: BTreeMap::new(),
             launches: Vec::new(),
         }
@@ -134,6 +140,8 @@ impl Config {
         size: i64,
     ) -> Result<Implementation, Diagnostic> {
         let implement = || {
+            multiples::check(kernel, &self.multiples)?;
+            let kernel = &multiples::assume(kernel, &self.multiples);
             let rewrite = self.rewrite.iter().map(|(field, &number)| (REWRITES[field.0], number));
             let rewrite = rewrite.at_most_one().map_err(|_| "it asks for several rewrites")?;
             if let Some((rewrite, number)) = rewrite {
@@ -153,13 +161,15 @@ impl Config {
             };
             Implementation::new(&kernel.flattened(), chip, self.schedule(kernel, chip)?, rewrite, schedule_of)
         };
-        implement().map_err(|reason: String| {
-            Diagnostic::error(
-                &kernel.place,
-                format!("this {} schedule does not fit: {reason}", self.strategy),
-            )
-            .help("change the schedule, or remove it to let rcc choose one")
-        })
+        implement().map(|it| Implementation { multiples: self.multiples.clone(), ..it }).map_err(
+            |reason: String| {
+                Diagnostic::error(
+                    &kernel.place,
+                    format!("this {} schedule does not fit: {reason}", self.strategy),
+                )
+                .help("change the schedule, or remove it to let rcc choose one")
+            },
+        )
     }
 
     fn schedule(&self, kernel: &Kernel, chip: &Chip) -> Result<Schedule, String> {
@@ -180,7 +190,8 @@ impl Config {
             Strategy::Chain => return self.chain(&flat, chip).map(Schedule::Chain),
             _ => {}
         }
-        let product = Product::recognise(&flat, chip)?.shaped(kernel, self.strategy)?;
+        let product =
+            Product::recognise(&flat, chip)?.shaped_for(kernel, self.strategy, self.tile_sizes.len())?;
         let tiling = self.tiling(&product, chip)?;
         check_tile(&product, &tiling)?;
         let usage = Estimator::new(&product, &Footprint::of(&flat), chip, 1).usage(&tiling);
@@ -254,7 +265,8 @@ impl Config {
         check_threads(threads)?;
         let schedule = ChainSchedule::new(chain, threads);
         check_lds(schedule.lds_bytes(), chip)?;
-        let plain = Self { rewrite: self.rewrite.clone(), ..Schedule::Chain(schedule.clone()).config() };
+        let (rewrite, multiples) = (self.rewrite.clone(), self.multiples.clone());
+        let plain = Self { rewrite, multiples, ..Schedule::Chain(schedule.clone()).config() };
         require!(*self == plain, "it has no field but `workers`");
         Ok(schedule)
     }

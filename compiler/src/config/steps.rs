@@ -18,8 +18,12 @@ pub(crate) fn lower(program: &Program, variants: &[Vec<Variant>]) -> (Program, V
     let (mut kernels, mut origins, mut firsts) = (Vec::new(), Vec::new(), Vec::new());
     for (kernel, variants) in variants.iter().enumerate() {
         firsts.push(kernels.len());
-        for (variant, Variant { when, implementation, .. }) in variants.iter().enumerate() {
-            let suffix = when.as_ref().map_or(String::new(), |_| format!("_variant{variant}"));
+        for (variant, Variant { when, implementation, is_fallback, .. }) in variants.iter().enumerate() {
+            let suffix = match when {
+                _ if *is_fallback => "_wide".into(),
+                Some(_) => format!("_variant{variant}"),
+                None => String::new(),
+            };
             for (launch, it) in implementation.launches.iter().enumerate() {
                 kernels.push(Kernel { name: format!("{}{suffix}", it.kernel.name), ..it.kernel.clone() });
                 origins.push(Origin { kernel, variant, launch });
@@ -40,7 +44,7 @@ pub(crate) fn lower(program: &Program, variants: &[Vec<Variant>]) -> (Program, V
 /// The variants' kernels are numbered in turn from `first_kernel`.
 fn steps(call: &Call, variants: &[Variant], first_kernel: usize, tensors: &mut Vec<Tensor>) -> Vec<Step> {
     let mut kernels = first_kernel..;
-    let arms = variants.iter().map(|Variant { when, implementation, .. }| {
+    let arms = variants.iter().map(|variant @ Variant { implementation, .. }| {
         let scratch = (tensors.len()..).map(TensorId).take(implementation.scratch.len());
         let passed = chain(call.tensors.clone(), scratch).collect_vec();
         tensors.extend(implementation.scratch.iter().map(|ty| Tensor {
@@ -50,9 +54,11 @@ fn steps(call: &Call, variants: &[Variant], first_kernel: usize, tensors: &mut V
         let launch =
             |kernel| Step::Launch(Call { kernel, tensors: passed.clone(), sizes: call.sizes.clone() });
         let launches = kernels.by_ref().take(implementation.launches.len()).map(launch).collect();
-        (when.as_ref().map(|when| when.map(|margin| call.outside(margin))), launches)
+        (variant.condition().map(|when| when.map(|margin| call.outside(margin))), launches)
     });
-    match arms.collect_vec() {
+    let mut arms = arms.collect_vec();
+    arms.rotate_right(variants.iter().filter(|it| it.is_fallback).count());
+    match arms {
         mut only if only.len() == 1 => only.swap_remove(0).1,
         arms => vec![Step::Branch(arms)],
     }

@@ -1,6 +1,6 @@
 use itertools::{Itertools, iproduct};
 
-use super::specialize::batches;
+use super::specialize::ranges;
 use super::*;
 use crate::chip::{CHIPS, Chip};
 use crate::diagnostic::Diagnostic;
@@ -41,7 +41,7 @@ fn convolution(element: Element, batch: Index, [side, channels, filters, taps]: 
 
 fn select(kernel: &Kernel, layers: usize) -> Vec<Variant> {
     let kernel = Kernel { size_count: 1, ..kernel.clone() };
-    variants(&Selector::new(&kernel, gfx1100(), BOTH), most_batch_ranges(&vec![kernel.clone(); layers]))
+    variants(&kernel, &Selector::new(&kernel, gfx1100(), BOTH), Outlook::of(&vec![kernel.clone(); layers])[0])
 }
 
 fn candidates(kernel: &Kernel, chip: &Chip) -> Vec<implement::Implementation> {
@@ -80,9 +80,12 @@ fn schedules_of_typical_layers() {
 fn a_batch_is_cut_only_where_another_schedule_gains() {
     let never = f64::INFINITY;
     let rows = [(1, [5.0, 9.0, 9.0]), (2, [11.0, 6.0, 9.0]), (4, [9.0, 8.0, 8.01]), (8, [never, 20.0, 10.0])];
-    let times = rows.map(|(batch, us)| batches::Times { batch, us: us.into() });
-    let last_batches =
-        |most| batches::ranges(&times, most).iter().map(|it| it[it.len() - 1].batch).collect_vec();
+    let times = rows.map(|(size, us)| ranges::Times {
+        size,
+        weight: if size == 1 { 4.0 } else { 1.0 },
+        us: us.into(),
+    });
+    let last_batches = |most| ranges::cut(&times, most).iter().map(|it| it[it.len() - 1].size).collect_vec();
     assert_eq!(last_batches(1), [8]);
     assert_eq!(last_batches(2), [1, 8]);
     assert_eq!(last_batches(4), [1, 4, 8]);

@@ -48,10 +48,8 @@ pub(super) fn write(choices: &[Choice], size_count: usize) -> String {
         |choice: &Choice, key: &str| choice.chip.as_ref().map(|chip| format!("{key} = {}", quoted(chip)));
     let alternatives = choices.iter().enumerate().filter(|(number, _)| *number != main).map(|(_, choice)| {
         let symbols = (0..size_count).map(|number| format!("s{number}")).join(", ");
-        let when = choice
-            .when
-            .as_ref()
-            .map(|when| format!("if_not_negative = affine_map<()[{symbols}] -> ({})>", when.margin()));
+        let margin = choice.when.as_ref().map(|when| when.margin().to_string().replace('/', "floordiv"));
+        let when = margin.map(|margin| format!("if_not_negative = affine_map<()[{symbols}] -> ({margin})>"));
         let fields =
             [chip(choice, "target"), when, Some(format!("config = {}", config_text(&choice.config)))];
         format!("{{{}}}", fields.into_iter().flatten().format(", "))

@@ -137,6 +137,10 @@ impl<'a> Writer<'a> {
             Atom::Mod(a, b) => binary("mod", a, b),
             Atom::Min(a, b) => binary("minsi", a, b),
             Atom::Max(a, b) => binary("maxsi", a, b),
+            Atom::Op(op, operands) => {
+                let value = self.scalar(&op.scalar(operands));
+                self.define(format!("arith.index_cast {value} {{rcc.size}} : i64 to index"))
+            }
             Atom::Value(value) => {
                 let value = self.scalar(value);
                 self.define(format!("arith.index_cast {value} : i64 to index"))

@@ -15,7 +15,7 @@ const MAX_WORKGROUPS: i64 = i32::MAX as i64;
 const MAX_TENSORS_AND_SIZES: usize = 4096 / 8 - 3;
 
 /// Its arguments are a pointer for each of `tensors`, the status pointer if it has `messages`, the kernel's
-/// sizes, the number of its first message if it has any, and its first workgroup.
+/// sizes, the number of its first message if it has any, those of `prepared`, and its first workgroup.
 #[derive(Clone, Debug)]
 pub(crate) struct GpuKernel {
     pub kernel: Kernel,
@@ -26,6 +26,10 @@ pub(crate) struct GpuKernel {
     pub tensors: Vec<TensorId>,
     /// Those of its asserts.
     pub messages: Vec<String>,
+    /// Whether it is a fall-back, whose code may not set limits on the sizes.
+    pub is_wide: bool,
+    /// What the host computes from the sizes for it. That is known once its code has been built.
+    pub prepared: Vec<Index>,
     body: Body,
 }
 
@@ -91,7 +95,24 @@ impl GpuKernel {
             );
         }
         let (workgroup_size, lds_bytes) = (threads as u32, lds_bytes as u32);
-        Ok(Self { kernel, workgroups, workgroup_size, wave_size, lds_bytes, tensors, messages, body })
+        let (is_wide, prepared) = Default::default();
+        Ok(Self {
+            kernel,
+            workgroups,
+            workgroup_size,
+            wave_size,
+            lds_bytes,
+            tensors,
+            messages,
+            is_wide,
+            prepared,
+            body,
+        })
+    }
+
+    /// The most arguments that the host can prepare for it.
+    pub(super) fn room(&self) -> usize {
+        MAX_TENSORS_AND_SIZES - self.tensors.len() - self.kernel.size_count
     }
 
     pub(super) fn emit(&self, e: &Emitter) {

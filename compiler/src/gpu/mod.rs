@@ -15,6 +15,7 @@ use itertools::{Itertools, chain, repeat_n};
 use melior::Context;
 use melior::ir::{BlockLike, Module};
 
+pub(crate) use emit::Needs;
 use emit::{Arguments, Emitter, LDS_SYMBOL, Status};
 pub(crate) use kernel::GpuKernel;
 
@@ -27,16 +28,19 @@ use crate::mlir::location;
 /// The dialects that [`build`] needs its context to have loaded.
 pub(crate) const DIALECTS: &[&str] = &["amdgpu", "arith", "gpu", "llvm", "math", "rocdl", "scf", "vector"];
 
-/// A module that holds one `gpu.module` with one kernel.
-pub(crate) fn build<'c>(context: &'c Context, gpu: &GpuKernel, chip: &Chip) -> Module<'c> {
+/// A module that holds one `gpu.module` with one kernel, and what that needs of the host.
+pub(crate) fn build<'c>(context: &'c Context, gpu: &GpuKernel, chip: &Chip) -> (Module<'c>, Needs) {
     let location = location(context, &gpu.kernel.place);
     let b = Builder::new(context, location);
     let name = format!("\"{}\"", gpu.kernel.name);
-    let types = argument_types(gpu);
-    let body = b.region(&types, |values| {
-        gpu.emit(&Emitter::new(&b, chip, arguments(gpu, values)));
+    let mut needs = Needs::default();
+    let body = b.region(&argument_types(gpu, 0), |values| {
+        let emitter = Emitter::new(&b, chip, arguments(gpu, values));
+        gpu.emit(&emitter);
         b.op(Name::GpuReturn, &[], &[], &[]);
+        needs = emitter.needs();
     });
+    let types = argument_types(gpu, needs.arguments.len());
     let attributes = [
         ("sym_name", name.as_str()),
         ("function_type", &format!("({}) -> ()", types.iter().format(", "))),
@@ -54,14 +58,18 @@ pub(crate) fn build<'c>(context: &'c Context, gpu: &GpuKernel, chip: &Chip) -> M
     let module = Module::new(location);
     let gpu_module = b.detached(Name::GpuModule, &[], &[("sym_name", &name)], &[], vec![contents]);
     module.body().append_operation(gpu_module);
-    module
+    (module, needs)
 }
 
-fn argument_types(gpu: &GpuKernel) -> Vec<Type> {
+fn argument_types(gpu: &GpuKernel, prepared: usize) -> Vec<Type> {
     let status = usize::from(!gpu.messages.is_empty());
     let pointers = repeat_n(Type::Pointer(1), gpu.tensors.len() + status);
-    chain!(pointers, repeat_n(Element::I64.into(), gpu.kernel.size_count + status), [Element::I32.into()])
-        .collect()
+    chain!(
+        pointers,
+        repeat_n(Element::I64.into(), gpu.kernel.size_count + status + prepared),
+        [Element::I32.into()]
+    )
+    .collect()
 }
 
 fn arguments(gpu: &GpuKernel, values: &[Value]) -> Arguments {
@@ -74,7 +82,19 @@ fn arguments(gpu: &GpuKernel, values: &[Value]) -> Arguments {
     let lengths = gpu.kernel.tensors.iter().map(|ty| ty.shape[0].clone()).collect();
     let elements = gpu.kernel.tensors.iter().map(|ty| ty.element).collect();
     let written = gpu.kernel.stores.iter().map(|store| store.tensor).collect();
-    Arguments { tensors, lengths, elements, written, sizes, status, first_workgroup: next() }
+    let (workgroups, room, is_wide) = (gpu.workgroups.clone(), gpu.room(), gpu.is_wide);
+    Arguments {
+        tensors,
+        lengths,
+        elements,
+        written,
+        sizes,
+        status,
+        first_workgroup: next(),
+        workgroups,
+        room,
+        is_wide,
+    }
 }
 
 fn lds_array<'c>(b: &Builder<'c>, bytes: u32) -> melior::ir::Operation<'c> {

@@ -27,7 +27,7 @@ mod verify;
 pub use condition::Condition;
 pub use evaluate::{FailedAssert, Folder};
 pub use ids::{AccumulatorId, LoopId, SizeId, TensorId};
-pub use index::{Atom, Index, MAX_SIZE, Range, TYPICAL_SIZE, Term, Variable};
+pub use index::{Atom, Index, MAX_SIZE, Range, Side, TYPICAL_SIZE, Term, Variable};
 pub use kernel::{Kernel, Store, TensorType};
 pub use opcode::{FloatPredicate, IntegerPredicate, Lowering, Opcode, Rule};
 pub use program::{

@@ -93,6 +93,13 @@ impl<'c> Builder<'c> {
         region
     }
 
+    /// Gives the outermost region one more argument, before its last.
+    pub fn add_argument(&self, ty: Type) -> Value {
+        let block = &self.scopes.borrow()[0].block;
+        let argument = block.insert_argument(block.argument_count() - 1, self.ty(ty), self.location);
+        self.register(argument.to_raw(), ty, 0)
+    }
+
     /// Whether the region that defines `value` is still being built.
     pub fn is_visible(&self, value: Value) -> bool {
         self.scopes.borrow().get(value.depth).is_some_and(|scope| scope.id == value.scope)

@@ -41,6 +41,7 @@ pub(super) struct Compiled {
     assembly: Vec<u8>,
     object: Vec<u8>,
     pub resources: Option<Resources>,
+    pub needs: gpu::Needs,
 }
 
 /// What a thread keeps from one kernel to the next, because each takes milliseconds to make.
@@ -68,7 +69,7 @@ pub(super) fn compile(run: &Run, jobs: &[Job]) -> Result<Vec<Compiled>, Diagnost
 impl Worker {
     fn compile(&mut self, run: &Run, job: &Job, libraries: &DeviceLibraries) -> Result<Compiled, Diagnostic> {
         let context = run.stage(Stage::Gpu, || Ok(self.context.get_or_init(llvm::context)))?;
-        let module = run.stage(Stage::Gpu, || job.build(context))?;
+        let (module, needs) = run.stage(Stage::Gpu, || job.build(context))?;
         let gpu_ir = if run.shows(Stage::Gpu) { print_kernel(&module) } else { String::new() };
         // Only the object shows whether a schedule spills, so it is made for the earlier stages too.
         let kernel = run.stage(Stage::Llvm, || llvm::convert(context, module, job.chip));
@@ -78,7 +79,7 @@ impl Worker {
             Err(_) if run.options.emit == Stage::Gpu => Compiled::default(),
             Err(error) => return Err(error),
         };
-        Ok(Compiled { chip: job.chip.name, gpu_ir, ..compiled })
+        Ok(Compiled { chip: job.chip.name, gpu_ir, needs, ..compiled })
     }
 }
 
@@ -109,14 +110,16 @@ impl Machines {
 }
 
 impl Job {
-    fn build<'c>(&self, context: &'c Context) -> Result<Module<'c>, Diagnostic> {
+    fn build<'c>(&self, context: &'c Context) -> Result<(Module<'c>, gpu::Needs), Diagnostic> {
         match &self.source {
             Source::Kernel(kernel) => {
-                let module = gpu::build(context, kernel, self.chip);
+                let (module, needs) = gpu::build(context, kernel, self.chip);
                 mlir::verify(context, &module).map_err(Diagnostic::into_bug)?;
-                Ok(module)
+                Ok((module, needs))
             }
-            Source::Text(text) => mlir::capture(context, || Module::parse(context, text)),
+            Source::Text(text) => {
+                Ok((mlir::capture(context, || Module::parse(context, text))?, gpu::Needs::default()))
+            }
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use rcc_runtime::format::Bundle;
 
 use super::parallel;
 use super::run::Run;
 use crate::bundle::{self, UserCode};
 use crate::chip::{Chip, Target};
-use crate::config::{self, Origin, Selector, Variant};
+use crate::config::{self, Origin, Outlook, Selector, Variant};
 use crate::diagnostic::{Diagnostic, Place};
 use crate::dump::{Choice, Contents};
 use crate::fold::Folding;
@@ -40,14 +40,14 @@ pub(super) struct OnChip {
 impl Scheduled {
     pub fn new(run: &Run, Contents { program, constants, choices }: Contents) -> Result<Self, Diagnostic> {
         let (mut folding, mut targets) = (Folding::new(constants), Vec::new());
-        let jobs = program.kernels.iter().zip(&choices).collect_vec();
-        let ranges = config::most_batch_ranges(&program.kernels);
+        let jobs = izip!(&program.kernels, &choices, Outlook::of(&program.kernels)).collect_vec();
         for Target(chip) in wanted_targets(run.options, &choices)? {
             let user_code =
                 run.stage(Stage::Hsaco, || user_code(&program, chip, run.options, &mut folding))?;
-            let selected = parallel::try_map(&jobs, run.options.threads, |(), &(kernel, choices)| {
-                run.stage(Stage::Config, || select(kernel, chip, run.options, ranges, choices))
-            })?;
+            let selected =
+                parallel::try_map(&jobs, run.options.threads, |(), &(kernel, choices, outlook)| {
+                    run.stage(Stage::Config, || select(kernel, chip, run.options, outlook, choices))
+                })?;
             let (variants, remarks): (_, Vec<_>) = selected.into_iter().unzip();
             let unused_tuning =
                 run.options.tuning.as_ref().and_then(|it| it.check_use(&program.kernels, chip));
@@ -70,7 +70,7 @@ impl Scheduled {
                     when: it.when.clone(),
                     config: it.implementation.config(),
                 };
-                variants[number].iter().map(choice)
+                variants[number].iter().filter(|it| !it.is_fallback).map(choice)
             });
             choices.collect()
         };
@@ -97,8 +97,11 @@ impl OnChip {
                 lowered.functions.iter().flat_map(Function::calls).map(|call| call.kernel).unique();
             let kernels = launched.map(|number| {
                 let Origin { kernel, variant, launch } = origins[number];
-                let schedule = &self.variants[kernel][variant].implementation.launches[launch].schedule;
-                Ok((number, GpuKernel::new(lowered.kernels[number].clone(), schedule, self.chip)?))
+                let Variant { implementation, is_fallback, .. } = &self.variants[kernel][variant];
+                let schedule = &implementation.launches[launch].schedule;
+                let mut gpu = GpuKernel::new(lowered.kernels[number].clone(), schedule, self.chip)?;
+                gpu.is_wide = *is_fallback;
+                Ok((number, gpu))
             });
             (self.kernels, self.functions, self.origins) =
                 (kernels.collect::<Result<_, Diagnostic>>()?, lowered.functions, origins);
@@ -110,7 +113,7 @@ impl OnChip {
     pub fn reports(&self, program: &Program) -> Vec<KernelReport> {
         let report = |(&number, gpu): (&usize, &GpuKernel)| {
             let Origin { kernel, variant, launch } = self.origins[number];
-            let Variant { when, implementation, declined, .. } = &self.variants[kernel][variant];
+            let chosen @ Variant { implementation, declined, .. } = &self.variants[kernel][variant];
             let (config, own) = (implementation.config(), &implementation.launches[launch]);
             let shown = if own.has_own_schedule { own.schedule.config() } else { config.clone() };
             let first =
@@ -124,10 +127,7 @@ impl OnChip {
                 strategy: config.strategy.to_string(),
                 mma_kind: config.mma_kind.clone(),
                 schedule: report::settings(&shown),
-                condition: match when {
-                    Some(condition) => Some(format!("for dynamic sizes with {condition}")),
-                    None => (variant > 0).then(|| "for all other sizes".into()),
-                },
+                condition: chosen.sizes_in_words().or((variant > 0).then(|| "for all other sizes".into())),
                 declined: if launch == 0 { declined.clone() } else { Vec::new() },
                 resources: None,
             }
@@ -172,7 +172,7 @@ fn select(
     kernel: &Kernel,
     chip: &Chip,
     options: &Options,
-    most_batch_ranges: usize,
+    outlook: Outlook,
     choices: &[Choice],
 ) -> Result<(Vec<Variant>, Option<Diagnostic>), Diagnostic> {
     let mut given = Vec::new();
@@ -181,13 +181,20 @@ fn select(
     {
         let implementation =
             config.implement(kernel, chip, options.paths(), config::size_for(kernel, &[]))?;
+        if when.is_none() && !config.multiples.is_empty() {
+            return Err(Diagnostic::error(
+                &kernel.place,
+                "the schedule for all other sizes cannot have `multiples`",
+            )
+            .help("put it in `rcc.alternatives`, with a condition"));
+        }
         given.push(Variant::given(when.clone(), implementation, "`rcc.config`"));
         if when.is_none() {
             return Ok((given, None));
         }
     }
     let selector = Selector::new(kernel, chip, options.paths());
-    let variants = config::variants(&selector, most_batch_ranges);
+    let variants = config::variants(kernel, &selector, outlook);
     let mut remark = variants.last().and_then(|usual| selector.remark(&usual.implementation));
     if choices.iter().any(|choice| choice.when.is_none()) {
         let message =

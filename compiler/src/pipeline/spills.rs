@@ -2,15 +2,18 @@
 //!
 //! The selector can only estimate what LLVM's register allocator will need. The outcome here depends on
 //! nothing but the program, the chip and the first schedule, so a dump still compiles onward to the same code.
+//!
+//! Only the code shows, too, whether a kernel sets limits on its sizes. Those that do then get a fall-back.
 
 use std::collections::HashMap;
+use std::iter::repeat;
 
 use itertools::Itertools;
 
 use super::codegen::{self, Compiled, Job, Source};
 use super::run::Run;
 use super::schedule::{OnChip, Scheduled};
-use crate::config::{self, Config, Origin, Selector, Variant};
+use crate::config::{self, Config, Origin, Outlook, Selector, Variant};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Program;
 use crate::report::KernelReport;
@@ -24,8 +27,38 @@ pub(super) fn compile_avoiding_spills(
     run: &Run,
     scheduled: &mut Scheduled,
 ) -> Result<Vec<Compiled>, Diagnostic> {
-    let Scheduled { program, folding, targets } = scheduled;
-    let mut done: HashMap<_, Compiled> = HashMap::new();
+    let mut done = HashMap::new();
+    settle(run, scheduled, &mut done, |_| true)?;
+    let Scheduled { program, folding, targets } = &mut *scheduled;
+    for target in targets {
+        if run.stage(Stage::Config, || add_fallbacks(run, program, target, &done))? {
+            target.lower(run, program, folding)?;
+        }
+    }
+    settle(run, scheduled, &mut done, |variant| variant.is_fallback)?;
+
+    let Scheduled { program, targets, .. } = scheduled;
+    let keys = targets.iter().flat_map(|target| target.kernels.keys().map(|&number| key(target, number)));
+    let compiled = keys.filter_map(|key| done.remove(&key)).collect_vec();
+    for (kernel, code) in targets.iter_mut().flat_map(|target| target.kernels.values_mut()).zip(&compiled) {
+        kernel.prepared.clone_from(&code.needs.arguments);
+    }
+    let mut reports = targets.iter().flat_map(|target| target.reports(program)).collect_vec();
+    for (report, code) in reports.iter_mut().zip(&compiled) {
+        report.resources = code.resources;
+        run.diagnostics().extend((scratch_bytes(code) > 0).then(|| warning(report, scratch_bytes(code))));
+    }
+    *run.reports() = reports;
+    Ok(compiled)
+}
+
+/// Compiles what `done` lacks, until no variant that may change spills.
+fn settle(
+    run: &Run,
+    Scheduled { program, folding, targets }: &mut Scheduled,
+    done: &mut HashMap<Key, Compiled>,
+    may_change: fn(&Variant) -> bool,
+) -> Result<(), Diagnostic> {
     for attempt in 0..=FURTHER_CANDIDATES {
         let all = targets
             .iter()
@@ -43,6 +76,7 @@ pub(super) fn compile_avoiding_spills(
                 target.kernels.keys().filter(|&&number| scratch_bytes(&done[&key(target, number)]) > 0);
             let spilled = spilled
                 .map(|&number| target.origins[number])
+                .filter(|it| may_change(&target.variants[it.kernel][it.variant]))
                 .unique_by(|it| (it.kernel, it.variant))
                 .collect_vec();
             if !spilled.is_empty() {
@@ -53,19 +87,31 @@ pub(super) fn compile_avoiding_spills(
             }
         }
     }
-    let keys = targets.iter().flat_map(|target| target.kernels.keys().map(|&number| key(target, number)));
-    let compiled = keys.filter_map(|key| done.remove(&key)).collect_vec();
-    let mut reports = targets.iter().flat_map(|target| target.reports(program)).collect_vec();
-    for (report, code) in reports.iter_mut().zip(&compiled) {
-        report.resources = code.resources;
-        run.diagnostics().extend((scratch_bytes(code) > 0).then(|| warning(report, scratch_bytes(code))));
+    Ok(())
+}
+
+/// Whether it added any.
+fn add_fallbacks(
+    run: &Run,
+    program: &Program,
+    target: &mut OnChip,
+    done: &HashMap<Key, Compiled>,
+) -> Result<bool, Diagnostic> {
+    let limits = target.kernels.keys().flat_map(|&number| {
+        repeat(target.origins[number].kernel).zip(done[&key(target, number)].needs.limits.clone())
+    });
+    let limited = limits.into_group_map().into_iter().sorted_by_key(|(kernel, _)| *kernel).collect_vec();
+    for (kernel, limits) in &limited {
+        let (variants, paths) = (&mut target.variants[*kernel], run.options.paths());
+        variants.push(config::fallback(&program.kernels[*kernel], target.chip, paths, variants, limits)?);
     }
-    *run.reports() = reports;
-    Ok(compiled)
+    Ok(!limited.is_empty())
 }
 
 /// All that the code of a launched kernel depends on, within one program.
-fn key(target: &OnChip, number: usize) -> (&'static str, String, Config) {
+type Key = (&'static str, String, Config);
+
+fn key(target: &OnChip, number: usize) -> Key {
     let Origin { kernel, variant, .. } = target.origins[number];
     (
         target.chip.name,
@@ -81,10 +127,12 @@ fn retreat(
     target: &mut OnChip,
     Origin { kernel, variant, launch }: Origin,
 ) -> Result<(), Diagnostic> {
-    let selector = Selector::new(&program.kernels[kernel], target.chip, run.options.paths());
+    let selector =
+        |multiples| Selector::assuming(&program.kernels[kernel], multiples, target.chip, run.options.paths());
     let variants = &mut target.variants[kernel];
-    if variants[variant].size.is_none() {
-        let own = config::variants(&selector, config::most_batch_ranges(&program.kernels));
+    if variants[variant].size.is_none() && !variants[variant].is_fallback {
+        let own =
+            config::variants(&program.kernels[kernel], &selector(&[]), Outlook::of(&program.kernels)[kernel]);
         let configs =
             |variants: &[Variant]| variants.iter().map(|it| it.implementation.config()).collect_vec();
         if configs(&own) == configs(variants) {
@@ -92,7 +140,8 @@ fn retreat(
         }
     }
     let Variant { implementation, size, .. } = &mut variants[variant];
-    if let Some(next) = size.and_then(|size| selector.after_spill(implementation, launch, size)) {
+    let multiples = implementation.multiples.clone();
+    if let Some(next) = size.and_then(|size| selector(&multiples).after_spill(implementation, launch, size)) {
         *implementation = next;
     }
     Ok(())

@@ -149,7 +149,8 @@ pub(crate) fn candidates(
     let of_call = |call: &Call| {
         let (kernel, variants, sizes) = (&kernels[call.kernel], &variants[call.kernel], call.sizes_at(sizes));
         let (size, own) = (config::size_for(kernel, &sizes), &variants[config::serving(variants, &sizes)]);
-        let ranked = Selector::new(kernel, chip, paths).rank(size, Effort::TUNE);
+        let ranked =
+            Selector::assuming(kernel, &own.implementation.multiples, chip, paths).rank(size, Effort::TUNE);
         let others = ranked.iter().filter(|(_, time_us)| time_us.is_finite()).map(|(it, _)| it.config());
         let entry = |schedule| Entry {
             kernel: kernel.name.clone(),

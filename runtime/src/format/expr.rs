@@ -7,6 +7,8 @@ use std::{fmt, ops};
 
 use serde::{Deserialize, Serialize};
 
+use super::ScalarOp;
+
 /// An integer expression. Its text is postfix: `s0 4 * 1 +` is four times size 0, plus one.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -17,6 +19,7 @@ enum Term {
     Constant(i64),
     Size(usize),
     Apply(Operator),
+    Scalar(ScalarOp),
 }
 
 /// Comparisons give 0 or 1, so `Min` is also "and", and `Max` "or".
@@ -117,6 +120,13 @@ impl Expr {
         }
     }
 
+    /// An op on the bits of its operands. There must be as many as it takes.
+    pub fn scalar(op: ScalarOp, operands: impl IntoIterator<Item = Self>) -> Self {
+        let operands: Vec<_> = operands.into_iter().collect();
+        assert_eq!(operands.len(), op.operand_count(), "the operands of {op}");
+        Self(operands.into_iter().flat_map(|operand| operand.0).chain([Term::Scalar(op)]).collect())
+    }
+
     pub fn as_constant(&self) -> Option<i64> {
         match self.0[..] {
             [Term::Constant(value)] => Some(value),
@@ -128,7 +138,7 @@ impl Expr {
     pub fn sizes(&self) -> impl Iterator<Item = usize> {
         self.0.iter().filter_map(|term| match term {
             Term::Size(index) => Some(*index),
-            Term::Constant(_) | Term::Apply(_) => None,
+            _ => None,
         })
     }
 
@@ -144,6 +154,7 @@ impl Expr {
                     let (right, left) = (operand(), operand());
                     operator.apply(left, right)?
                 }
+                Term::Scalar(op) => op.apply(&stack.split_off(stack.len() - op.operand_count())),
             };
             stack.push(value);
         }
@@ -186,6 +197,7 @@ impl fmt::Display for Expr {
                 Term::Constant(value) => write!(f, "{space}{value}")?,
                 Term::Size(index) => write!(f, "{space}s{index}")?,
                 Term::Apply(operator) => write!(f, "{space}{}", operator.symbol())?,
+                Term::Scalar(op) => write!(f, "{space}{op}")?,
             }
         }
         Ok(())
@@ -212,6 +224,7 @@ impl TryFrom<String> for Expr {
         let values_left = |terms: &[Term]| {
             terms.iter().try_fold(0usize, |depth, term| match term {
                 Term::Apply(_) => (depth >= 2).then(|| depth - 1),
+                Term::Scalar(op) => Some(depth.checked_sub(op.operand_count())? + 1),
                 Term::Constant(_) | Term::Size(_) => Some(depth + 1),
             })
         };
@@ -227,6 +240,7 @@ impl Term {
         let operator = Operator::ALL.into_iter().find(|operator| operator.symbol() == word);
         match (operator, word.strip_prefix('s')) {
             (Some(operator), _) => Some(Self::Apply(operator)),
+            _ if word.contains(':') => ScalarOp::parse(word).map(Self::Scalar),
             (None, Some(index)) => index.parse().ok().map(Self::Size),
             (None, None) => word.parse().ok().map(Self::Constant),
         }

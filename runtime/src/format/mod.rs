@@ -7,6 +7,7 @@ pub mod container;
 mod expr;
 mod file;
 mod plan;
+mod scalar;
 mod upgrade;
 mod validate;
 
@@ -20,6 +21,7 @@ pub use plan::{
     Arm, Batch, Buffer, Input, KernelArgument, Launch, Loop, Output, Plan, Requirement, Size, Step,
     TensorType,
 };
+pub use scalar::ScalarOp;
 
 /// A compiled module.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -33,6 +33,8 @@ pub(crate) struct Implementation {
     pub(super) rewrite: Option<(&'static Rewrite, i64)>,
     pub scratch: Vec<TensorType>,
     pub launches: Vec<Launch>,
+    /// Unless it is empty, the launches are right only where each size is a multiple of its number here.
+    pub multiples: Vec<i64>,
 }
 
 #[derive(Clone)]
@@ -72,7 +74,8 @@ impl Implementation {
             };
             Ok(Launch { reduction: kernel.reduction(), kernel, schedule, has_own_schedule, footprint, usage })
         });
-        Ok(Self { schedule, rewrite, scratch, launches: launches.collect::<Result<_, String>>()? })
+        let launches = launches.collect::<Result<_, String>>()?;
+        Ok(Self { schedule, rewrite, scratch, launches, multiples: Vec::new() })
     }
 
     /// The sum of its launches' estimates. It is infinite if one must not run at this size.

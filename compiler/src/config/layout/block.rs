@@ -131,10 +131,7 @@ impl Tile<'_> {
         let run = self.contiguous(block, |axis| self.is_regular(axis, block[axis]));
         let run_bytes = run * self.element_bytes;
         let loads = elements / run * instructions_for(run_bytes);
-        // With a dynamic stride, each load has a 64-bit address of its own.
-        let has_own_pointers = self.accesses.iter().any(|access| access.has_dynamic_stride);
-        let address_registers = if has_own_pointers { 3 * loads } else { 0 };
-        let load_registers = elements / run * div_ceil(run_bytes, 4) + address_registers;
+        let load_registers = elements / run * div_ceil(run_bytes, 4);
 
         let lds_bytes = self.lds_store_bytes(block);
         let lds_stores = elements * self.element_bytes / lds_bytes;
@@ -150,7 +147,7 @@ impl Tile<'_> {
             lds_stores: busy_rounds * lds_stores as f64,
             lds_dwords: busy_rounds * (lds_stores * div_ceil(lds_bytes, 4)) as f64,
             lds_conflicts: 0.0,
-            vector_ops: rounds * (shuffles + mask_ops + address_registers) as f64,
+            vector_ops: rounds * (shuffles + mask_ops) as f64,
             registers: rounds * (load_registers + mask_registers) as f64 + 2.0,
         }
     }

@@ -12,7 +12,6 @@ const PROBED_POSITIONS: i64 = 128;
 pub(crate) struct AxisAccess {
     /// How many elements each of the first positions is from position 0.
     offsets: Vec<i64>,
-    pub has_dynamic_stride: bool,
     /// Aligned runs whose length divides this have evenly spaced addresses and one mask. 0 allows any.
     pub period: i64,
     /// A number that divides the extent.
@@ -27,11 +26,6 @@ impl AxisAccess {
         };
         let access = |(number, axis): (usize, &Axis)| Self {
             offsets: offsets(LoopId(number)),
-            has_dynamic_stride: strides::addresses(&operand.value).iter().flat_map(Index::terms).any(
-                |term| {
-                    matches!(term.atom, Atom::Product(_)) && term.atom.used_loops().contains(&LoopId(number))
-                },
-            ),
             period: [0, 16, 8, 4, 2].into_iter().find(|&run| is_regular(operand, number, run)).unwrap_or(1),
             extent_factor: axis.extent.divisor(),
         };

@@ -5,13 +5,24 @@ use itertools::Itertools;
 use super::{GemmDim, Loop, Operand, Product};
 use crate::ir::{Index, LoopId, Node};
 
+/// How many loops a parallel dimension is left with.
+#[derive(Clone, Copy)]
+pub(super) enum Merge {
+    Whole,
+    /// One more for each dynamic extent inside the slowest. The selector never chooses it, but stored schedules may.
+    StaticRuns,
+}
+
 impl Product {
-    /// The same product as a GEMM. A dynamic loop is merged only with those inside it, since anything
-    /// else would have each thread divide by a dynamic size.
-    pub(super) fn merged(&self) -> Self {
-        let dims =
-            GemmDim::PARALLEL.map(|dim| self.loops_of(dim)).into_iter().chain([self.reduction_order()]);
-        let groups = dims.flat_map(|numbers| self.static_runs(numbers)).collect_vec();
+    /// The same product as a GEMM. A dynamic loop of the reduction is merged only with those inside it, or each
+    /// thread would divide by a size at each step. `Merge::StaticRuns` does the same to the parallel loops.
+    pub(super) fn merged(&self, merge: Merge) -> Self {
+        let groups =
+            GemmDim::PARALLEL.map(|dim| self.loops_of(dim)).into_iter().flat_map(|numbers| match merge {
+                Merge::Whole if !numbers.is_empty() => vec![numbers],
+                _ => self.static_runs(numbers),
+            });
+        let groups = groups.chain(self.static_runs(self.reduction_order())).collect_vec();
         let (mut loops, mut old_loops) = (Vec::new(), vec![Index::from(0); self.loops.len()]);
         for group in groups {
             let extents = group.iter().map(|&number| self.loops[number].extent.clone()).collect_vec();

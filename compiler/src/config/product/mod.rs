@@ -15,6 +15,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::access::AxisAccess;
+use self::merge::Merge;
 use crate::chip::{Chip, MultiplyStep, Signs, Unit};
 use crate::ir::analysis::strides;
 use crate::ir::{Atom, Element, Index, Kernel, LoopId, Node, Scalar};
@@ -105,9 +106,26 @@ pub(crate) struct Axis {
 impl Product {
     /// The product of `kernel`, shaped for a strategy, or why it cannot be.
     pub(super) fn shaped(&self, kernel: &Kernel, strategy: Strategy) -> Result<Self, &'static str> {
+        self.shaped_by(kernel, strategy, Merge::Whole)
+    }
+
+    /// The same, for a schedule that has this many tile sizes.
+    pub(super) fn shaped_for(
+        &self,
+        kernel: &Kernel,
+        strategy: Strategy,
+        loops: usize,
+    ) -> Result<Self, &'static str> {
+        match self.shaped(kernel, strategy)? {
+            whole if whole.loops.len() >= loops => Ok(whole),
+            _ => self.shaped_by(kernel, strategy, Merge::StaticRuns),
+        }
+    }
+
+    fn shaped_by(&self, kernel: &Kernel, strategy: Strategy, merge: Merge) -> Result<Self, &'static str> {
         let mut product = match strategy {
-            Strategy::Contraction => prove_contraction(kernel).map(|()| self.merged())?,
-            Strategy::Igemm => self.merged(),
+            Strategy::Contraction => prove_contraction(kernel).map(|()| self.merged(merge))?,
+            Strategy::Igemm => self.merged(merge),
             Strategy::Direct => self.windowed(),
             Strategy::Attention | Strategy::Chain | Strategy::Generic => {
                 return Err("it is not for one product");
@@ -165,6 +183,15 @@ impl Product {
     /// Whether a loop shares an axis with another.
     pub fn slides(&self, number: usize) -> bool {
         self.axes().any(|axis| axis.is_window() && axis.terms.iter().any(|&(each, _)| each == number))
+    }
+
+    /// Whether a loop is a dynamic batch of dynamic images. It may well be 1, whatever the images' sizes.
+    pub(super) fn counts_dynamic_images(&self, number: usize) -> bool {
+        let is_dynamic = |number: usize| self.loops[number].extent.as_constant().is_none();
+        let mut inner = self.loops_of(self.loops[number].dim).into_iter().filter(|&other| other > number);
+        is_dynamic(number)
+            && !self.slides(number)
+            && inner.any(|other| is_dynamic(other) && self.slides(other))
     }
 
     /// Whether neighbouring points of a dimension read overlapping windows.

@@ -68,9 +68,11 @@ fn best_box(estimator: &Estimator, numbers: &[usize], capacity: i64, unit: i64) 
     for (position, &number) in numbers.iter().enumerate().rev() {
         let unit = if position + 1 == numbers.len() { unit } else { 1 };
         let tried = if position == 0 { 1 } else { SIZES_PER_LOOP };
+        let extent =
+            if estimator.product.counts_dynamic_images(number) { 1 } else { estimator.extents[number] };
         let grown = boxes.iter().flat_map(|inner: &Vec<i64>| {
             let room = capacity / inner.iter().product::<i64>();
-            let sizes = box_sizes(estimator.extents[number], room, unit).into_iter().take(tried);
+            let sizes = box_sizes(extent, room, unit).into_iter().take(tried);
             sizes.map(move |size| [&[size], &inner[..]].concat())
         });
         boxes = grown.collect();

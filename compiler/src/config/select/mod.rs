@@ -43,7 +43,9 @@ impl Paths {
 pub(crate) struct Selector<'a> {
     pub(super) flat: Kernel,
     pub(super) chip: &'a Chip,
-    paths: Paths,
+    pub(super) paths: Paths,
+    /// See [`Implementation::multiples`].
+    multiples: Vec<i64>,
     /// Why the kernel is not a sum of products, if it is not.
     no_product: Option<&'static str>,
     /// The kernel's product, shaped for each tiled strategy that it may take.
@@ -74,7 +76,15 @@ impl<'a> Selector<'a> {
                 Err(reason) => ruled_out.push((strategy, reason)),
             }
         }
-        Self { flat, chip, paths, no_product: product.err(), products, ruled_out }
+        Self { flat, chip, paths, multiples: Vec::new(), no_product: product.err(), products, ruled_out }
+    }
+
+    /// One for the sizes that are multiples of these numbers.
+    pub fn assuming(kernel: &Kernel, multiples: &[i64], chip: &'a Chip, paths: Paths) -> Self {
+        Self {
+            multiples: multiples.to_vec(),
+            ..Self::new(&super::multiples::assume(kernel, multiples), chip, paths)
+        }
     }
 
     /// From the most promising. There is at least one.
@@ -155,7 +165,7 @@ impl<'a> Selector<'a> {
         let implementation = Implementation::new(&self.flat, self.chip, schedule, rewrite, choose);
         let implementation = implementation.expect("a rewrite offers only what it can do");
         let time_us = implementation.time_us(self.chip, size);
-        (implementation, time_us)
+        (Implementation { multiples: self.multiples.clone(), ..implementation }, time_us)
     }
 
     /// The best for a kernel that is not to be rewritten.

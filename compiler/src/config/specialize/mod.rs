@@ -1,109 +1,213 @@
 //! Decides which regions of a kernel's dynamic sizes get a variant, and at what size each is chosen.
 //!
-//! The selector is given one number to plan for. Only the order of loops is settled before, at [`TYPICAL_SIZE`].
+//! What matters to a kernel is its count of rows or terms, and whether its tensors' rows are whole vectors. The
+//! selector is given one number to plan for, as the value of every size. Only the order of loops is settled before,
+//! at [`crate::ir::TYPICAL_SIZE`].
 
-pub(super) mod batches;
+mod fallback;
+mod measured;
+mod outlook;
+pub(super) mod ranges;
 
 use itertools::{Itertools, chain};
 
-use self::batches::Times;
-pub(crate) use self::batches::most_batch_ranges;
+pub(crate) use self::fallback::fallback;
+pub(crate) use self::measured::with_measured;
+pub(crate) use self::outlook::Outlook;
+use self::outlook::{USUAL_BATCH, is_over_a_bare_size, is_static};
+use self::ranges::Times;
 use super::implement::{Implementation, split_k};
+use super::multiples;
 use super::product::Strategy;
 use super::schedule::MAX_TERMS_PER_SUM;
 use super::select::{Candidate, Effort, Selector};
-use crate::ir::{Atom, Condition, Index, Kernel, SizeId, TYPICAL_SIZE};
+use crate::ir::{Atom, Condition, Index, Kernel};
 
-/// Of a kernel's variants, the first whose condition holds runs. The last has none.
+/// A variant for multiples must be estimated to take at most this share of the time of the one for any sizes.
+const MOST_TIME_FOR_MULTIPLES: f64 = 0.97;
+
+/// Of a kernel's variants, the first whose condition holds runs, and the last has none. But a fall-back is added
+/// after that one, and is tried first.
 #[derive(Clone)]
 pub(crate) struct Variant {
+    /// It also needs the sizes to be its implementation's multiples.
     pub when: Option<Condition>,
     pub implementation: Implementation,
     /// The size for which the selector chose it, unless it was given.
     pub size: Option<i64>,
     /// Each strategy that was not taken, with the reason.
     pub declined: Vec<(String, String)>,
+    pub is_fallback: bool,
 }
 
 impl Variant {
     /// One that the selector did not choose. `giver` did.
     pub fn given(when: Option<Condition>, implementation: Implementation, giver: &str) -> Self {
         let declined = vec![("all others".into(), format!("{giver} gives the schedule"))];
-        Self { when, implementation, size: None, declined }
+        Self { when, implementation, size: None, declined, is_fallback: false }
+    }
+
+    /// All that must hold for it to run.
+    pub fn condition(&self) -> Option<Condition> {
+        let divisible = multiples::condition(&self.implementation.multiples);
+        match &self.when {
+            Some(when) if divisible != always() => Some(when.map(|margin| margin.lesser(divisible.margin()))),
+            when => when.clone(),
+        }
+    }
+
+    pub fn sizes_in_words(&self) -> Option<String> {
+        if self.is_fallback {
+            return Some("for sizes too large for 32-bit offsets".into());
+        }
+        let (when, multiples) = (self.when.as_ref()?, multiples::in_words(&self.implementation.multiples));
+        let range = (multiples.is_empty() || *when != always()).then(|| when.to_string());
+        Some(format!("for dynamic sizes with {}", chain(range, multiples).join(" and ")))
     }
 }
 
-pub(crate) fn variants(selector: &Selector, most_batch_ranges: usize) -> Vec<Variant> {
-    let size = size_for(&selector.flat, &[]);
-    let ranked = selector.rank(size, Effort::SELECT);
-    let usual = match batch(&selector.flat).filter(|_| ranked[0].0.schedule.strategy() != Strategy::Generic) {
-        Some(batch) => for_batches(selector, &batch, ranked, most_batch_ranges),
-        None => vec![best_of(selector, None, &ranked, size)],
+fn always() -> Condition {
+    Condition::at_least(&0.into(), 0)
+}
+
+/// `selector` is that of `kernel`, for any sizes.
+pub(crate) fn variants(kernel: &Kernel, selector: &Selector, outlook: Outlook) -> Vec<Variant> {
+    if kernel.extents().iter().all(is_static) {
+        let size = size_for(kernel, &[]);
+        return vec![best_of(selector, None, &selector.rank(size, Effort::SELECT), size)];
+    }
+    let usual = for_multiples(kernel, selector, outlook).unwrap_or_else(|| ranged(kernel, selector, outlook));
+    let too_long = sums_are_too_long(kernel);
+    let may_be_too_long = |it: &Variant| {
+        let both = too_long.iter().zip(&it.when).map(|(long, when)| long.margin() + when.margin()).next();
+        !it.implementation.is_split() && both.and_then(|it| it.as_constant()).is_none_or(|sum| sum >= 0)
     };
-    chain((!ends_in_a_split(&usual)).then(|| for_long_sums(selector, 1)).flatten(), usual).collect()
+    let for_long = usual.iter().any(may_be_too_long).then(|| for_long_sums(selector, 1)).flatten();
+    chain(for_long, usual).collect()
 }
 
 /// The one size to plan for, given a kernel's sizes or none of them.
 pub(crate) fn size_for(kernel: &Kernel, sizes: &[i64]) -> i64 {
-    let likely = || if batch(kernel).is_some() { batches::SEARCHED[0] } else { TYPICAL_SIZE };
-    sizes.iter().max().map_or_else(likely, |&largest| largest.max(1))
+    let mean_log = sizes.iter().map(|&size| libm::log2(size.max(1) as f64)).sum::<f64>() / sizes.len() as f64;
+    match sizes {
+        [] if is_over_a_bare_size(kernel) => USUAL_BATCH,
+        [] => 2 * USUAL_BATCH,
+        _ => libm::exp2(mean_log).round() as i64,
+    }
 }
 
 /// The number of the variant that runs at these sizes.
 pub(crate) fn serving(variants: &[Variant], sizes: &[i64]) -> usize {
-    let holds = |variant: &Variant| variant.when.iter().all(|when| when.holds_at(sizes));
-    variants.iter().position(holds).expect("the last variant has no condition")
-}
-
-/// The kernel's only dynamic extent, if that is one size: most likely a batch.
-fn batch(kernel: &Kernel) -> Option<Index> {
-    let dynamic = kernel.extents().into_iter().filter(|extent| extent.as_constant().is_none());
-    dynamic.exactly_one().ok().filter(|it| matches!(it.as_atom(), Some(Atom::Size(_))))
+    let holds = |variant: &Variant| variant.condition().is_none_or(|when| when.holds_at(sizes));
+    let fallback = variants.iter().position(|variant| variant.is_fallback && holds(variant));
+    fallback.or_else(|| variants.iter().position(holds)).expect("a variant has no condition")
 }
 
 fn best_of(selector: &Selector, when: Option<Condition>, ranked: &[Candidate], size: i64) -> Variant {
     let at =
         if selector.flat.size_count > 0 { format!(", if dynamic sizes are {size}") } else { String::new() };
     let declined = selector.declined(&ranked.iter().map(|(it, time_us)| (it, *time_us)).collect_vec(), &at);
-    Variant { when, implementation: ranked[0].0.clone(), size: Some(size), declined }
+    Variant { when, implementation: ranked[0].0.clone(), size: Some(size), declined, is_fallback: false }
 }
 
-/// A variant for each range of batches, from the smallest. `usual` is ranked at the first that is searched.
-fn for_batches(
+/// The ranges of the sizes at which rows are whole vectors, and then one variant for all others.
+fn for_multiples(kernel: &Kernel, selector: &Selector, outlook: Outlook) -> Option<Vec<Variant>> {
+    let multiples = multiples::wanted(kernel, outlook.size)?;
+    let assuming = Selector::assuming(kernel, &multiples, selector.chip, selector.paths);
+    let mut variants = ranged(kernel, &assuming, outlook);
+    let general = ranged(kernel, selector, Outlook { most_ranges: 1, ..outlook });
+    let time_us = |variants: &[Variant]| {
+        let size = outlook.size.max(multiples.iter().copied().max().unwrap_or(1));
+        let likely = &variants[serving(variants, &vec![size; kernel.size_count])].implementation;
+        (likely.schedule.strategy() != Strategy::Generic).then(|| likely.time_us(selector.chip, size))
+    };
+    if time_us(&variants)
+        .zip(time_us(&general))
+        .is_some_and(|(own, other)| own > other * MOST_TIME_FOR_MULTIPLES)
+    {
+        return (outlook.most_ranges == 1).then_some(general);
+    }
+    variants.iter_mut().for_each(|variant| _ = variant.when.get_or_insert_with(always));
+    Some(chain(variants, general).collect())
+}
+
+/// A variant for each range of the kernel's rows, from the smallest, or of its terms if only those are dynamic.
+fn ranged(kernel: &Kernel, selector: &Selector, outlook: Outlook) -> Vec<Variant> {
+    let (extents, rank) = (kernel.extents(), kernel.parallel.len());
+    let counts_terms = extents[..rank].iter().all(is_static);
+    let dynamic = if counts_terms { &extents[rank..] } else { &extents[..rank] };
+    let dynamic = dynamic.iter().filter(|extent| !is_static(extent)).collect_vec();
+    let count: Index = dynamic.iter().copied().map(as_affine).product();
+    let up_to = |size: i64| Some(Condition::below(&count, count.at_size(size).saturating_add(1)));
+
+    let ladder = outlook.ladder(kernel, dynamic.len());
+    let usual = selector.rank(ladder.searched[0], Effort::SELECT);
+    let is_tiled = usual[0].0.schedule.strategy() != Strategy::Generic;
+    let mut variants = if is_tiled {
+        compared(selector, usual, &ladder, outlook.most_ranges, &up_to)
+    } else {
+        let sizes = outlook.planned(kernel, dynamic.len());
+        let when = up_to((sizes[0] * sizes[sizes.len() - 1]).isqrt());
+        let at = |&size: &i64| best_of(selector, when.clone(), &selector.rank(size, Effort::SELECT), size);
+        sizes.iter().map(at).dedup_by(|a, b| a.implementation.config() == b.implementation.config()).collect()
+    };
+    if let Some(too_long) = sums_are_too_long(kernel).filter(|_| counts_terms && ends_in_a_split(&variants)) {
+        for when in variants.iter_mut().filter(|it| !it.implementation.is_split()).flat_map(|it| &mut it.when)
+        {
+            let both = Condition::simplify([when.clone(), too_long.negated()]);
+            *when = both.and_then(|both| both.into_iter().exactly_one().ok()).unwrap_or(when.clone());
+        }
+        // A split that suits a summed batch makes too many slices far beyond it.
+        if is_tiled && is_over_a_bare_size(kernel) {
+            variants.extend(for_long_sums(selector, 8 * USUAL_BATCH));
+        }
+    }
+    variants.last_mut().expect("there is a range").when = None;
+    variants
+}
+
+/// The best of the schedules that are found on a ladder, for each range of it. `usual` are those of its first search.
+fn compared(
     selector: &Selector,
-    batch: &Index,
     usual: Vec<Candidate>,
+    ladder: &outlook::Ladder,
     most_ranges: usize,
+    up_to: &dyn Fn(i64) -> Option<Condition>,
 ) -> Vec<Variant> {
-    let others =
-        batches::SEARCHED[1..most_ranges].iter().flat_map(|&size| selector.rank(size, Effort::SELECT));
-    let pool = chain(usual, others).map(|(implementation, _)| implementation).collect_vec();
-    let times = |batch| Times { batch, us: pool.iter().map(|it| it.time_us(selector.chip, batch)).collect() };
-    // Batches that are too long for the usual schedule, the pool's first, are left to `for_long_sums`.
-    let times =
-        batches::COMPARED.into_iter().map(times).filter(|times| times.us[0].is_finite()).collect_vec();
+    let found = ladder.searched[1..].iter().flat_map(|&size| selector.rank(size, Effort::SELECT));
+    let pool = chain(usual, found).map(|(implementation, _)| implementation).collect_vec();
+    let times = |&(size, weight): &(i64, f64)| Times {
+        size,
+        weight,
+        us: pool.iter().map(|it| it.time_us(selector.chip, size)).collect(),
+    };
+    // Sums that are too long for the usual schedule, the pool's first, are left to `for_long_sums`.
+    let times = ladder.compared.iter().map(times).filter(|times| times.us[0].is_finite()).collect_vec();
+
+    if times.is_empty() {
+        return vec![best_of(
+            selector,
+            None,
+            &selector.rank(ladder.searched[0], Effort::SELECT),
+            ladder.searched[0],
+        )];
+    }
 
     let variant = |range: &[Times]| {
-        let (first, last) = (range[0].batch, range[range.len() - 1].batch);
-        let averaged = pool.iter().enumerate().map(|(number, it)| (it, batches::mean_us(range, number)));
+        let (first, last) = (range[0].size, range[range.len() - 1].size);
+        let averaged = pool.iter().enumerate().map(|(number, it)| (it, ranges::mean_us(range, number)));
         let ranked = averaged.sorted_by(|a, b| a.1.total_cmp(&b.1)).collect_vec();
         let at = match first == last {
             true => format!(", if dynamic sizes are {last}"),
             false => format!(", on average over sizes {first} to {last}"),
         };
-        // Its further launches were chosen for the batch at which it was found.
+        // Its further launches were chosen for the size at which it was found.
         let size = (first * last).isqrt();
         let (implementation, _) = selector.implement(ranked[0].0.schedule.clone(), ranked[0].0.rewrite, size);
-        let (when, declined) = (Some(Condition::below(batch, last + 1)), selector.declined(&ranked, &at));
-        Variant { when, implementation, size: Some(size), declined }
+        let declined = selector.declined(&ranked, &at);
+        Variant { when: up_to(last), implementation, size: Some(size), declined, is_fallback: false }
     };
-    let mut variants = batches::ranges(&times, most_ranges).into_iter().map(variant).collect_vec();
-    // If the batch is summed over, a split that suits the last range makes too many slices far beyond it.
-    if ends_in_a_split(&variants) {
-        variants.extend(times.last().and_then(|largest| for_long_sums(selector, 2 * largest.batch)));
-    }
-    variants.last_mut().expect("there is a range").when = None;
-    variants
+    ranges::cut(&times, most_ranges).into_iter().map(variant).collect()
 }
 
 /// A variant that splits the reduction, for when dynamic sizes make it far longer than was expected.
@@ -129,53 +233,22 @@ fn ends_in_a_split(variants: &[Variant]) -> bool {
 
 /// The sizes at which the reduction must be split, if it can be and that depends on them.
 fn sums_are_too_long(kernel: &Kernel) -> Option<Condition> {
-    // A dump can hold only a polynomial, so an extent that divides or compares sizes counts as their product.
-    let as_polynomial = |extent: &Index| match extent
-        .terms()
-        .iter()
-        .flat_map(|term| term.atom.factors())
-        .all(|it| matches!(it, Atom::Size(_)))
-    {
-        true => extent.clone(),
-        false => extent.used_sizes().into_iter().map(Index::size).product(),
-    };
     let reduction = kernel.reduction().filter(|it| it.merger().is_some())?;
-    let when =
-        Condition::at_least(&reduction.extents.iter().map(as_polynomial).product(), MAX_TERMS_PER_SUM + 1);
+    let when = Condition::at_least(&reduction.extents.iter().map(as_affine).product(), MAX_TERMS_PER_SUM + 1);
     when.decided().is_none().then_some(when)
 }
 
-/// Gives each variant the implementations that were measured at sizes that it serves, which come in order of those.
-/// Several share its sizes out, each taking those nearest to its own.
-pub(crate) fn with_measured(
-    kernel: &Kernel,
-    mut variants: Vec<Variant>,
-    measured: &[(&[i64], Implementation)],
-) -> Vec<Variant> {
-    // Long sums stay split, even if what was measured replaces a split.
-    let undoes_a_split = |(sizes, it): &(&[i64], Implementation)| {
-        !it.is_split() && variants[serving(&variants, sizes)].implementation.is_split()
-    };
-    if let Some(when) = sums_are_too_long(kernel)
-        .filter(|_| ends_in_a_split(&variants) && measured.iter().any(undoes_a_split))
-    {
-        variants.insert(0, Variant { when: Some(when), ..variants[variants.len() - 1].clone() });
+/// A dump holds a condition as an affine map, so an extent that does not fit one counts as the product of its sizes.
+fn as_affine(extent: &Index) -> Index {
+    fn is_affine(index: &Index) -> bool {
+        index.terms().iter().flat_map(|term| term.atom.factors()).all(|factor| match factor {
+            Atom::Div(dividend, divisor) => is_affine(dividend) && is_static(divisor),
+            _ => matches!(factor, Atom::Size(_)),
+        })
     }
-    let mut served = measured.iter().into_group_map_by(|(sizes, _)| serving(&variants, sizes));
-    let tuned = variants.iter().enumerate().flat_map(|(number, variant)| {
-        let Some(own) = served.remove(&number) else { return vec![variant.clone()] };
-        let given = own.iter().enumerate().map(|(position, (sizes, implementation))| {
-            let when = own.get(position + 1).and_then(|(next, _)| boundary(sizes, next));
-            Variant::given(when.or_else(|| variant.when.clone()), implementation.clone(), "the tuning file")
-        });
-        given.collect()
-    });
-    tuned.collect()
-}
-
-/// Holds on the side of `smaller`, up to the geometric mean of the first size that differs.
-fn boundary(smaller: &[i64], larger: &[i64]) -> Option<Condition> {
-    let number = smaller.iter().zip(larger).position(|(a, b)| a != b)?;
-    let mean = (i128::from(smaller[number]) * i128::from(larger[number])).isqrt() as i64;
-    Some(Condition::below(&Index::size(SizeId(number)), mean + 1))
+    if is_affine(extent) {
+        extent.clone()
+    } else {
+        extent.used_sizes().into_iter().map(Index::size).product()
+    }
 }

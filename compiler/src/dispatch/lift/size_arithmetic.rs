@@ -1,20 +1,26 @@
 //! Turns the scalars that front ends compute shapes with into expressions that the host can evaluate.
 //!
-//! The result is exact: integers wrap, and floats never have to round. Where that holds only up to some size
-//! that no usual call reaches, the limit becomes a requirement. A truth value becomes 0 or 1.
+//! The result is exact. What provably neither wraps nor rounds becomes plain arithmetic, which the simplifier sees
+//! through. Where that holds only up to some size that no usual call reaches, the limit becomes a requirement. The
+//! rest is left for the host to compute as it is written. A truth value becomes 0 or 1.
 
 use std::collections::HashMap;
 
 use super::{Lifter, Result};
-use crate::dispatch::algebra::{comparison, index_op, may_wrap, simplify};
+use crate::dispatch::algebra::{comparison, index_op, may_wrap, simplify, simplify_node};
+use crate::dispatch::graph::Graph;
 use crate::input::{Op, Value};
 use crate::ir::Opcode::{self, *};
 use crate::ir::bits::{self, bits_of};
-use crate::ir::{self, Condition, Element, Index, Node, Scalar, TensorId};
+use crate::ir::{
+    self, Condition, Element, FloatPredicate, Index, IntegerPredicate, MAX_SIZE, Node, Scalar, TensorId,
+};
 
 /// Bounds on one size, and on the scalars that it is computed from.
 const MAX_WEIGHT: usize = 2000;
 const MAX_VISITS: usize = 10_000;
+/// The most elements of a constant that a size may choose from.
+const MAX_TABLE: usize = 32;
 /// Scale factors such as 0.5 and 1.25 are multiples of one over this.
 const MAX_DENOMINATOR: i64 = 1 << 10;
 /// An `i32` that does not wrap at sizes up to this is required not to, which keeps a plain size plain.
@@ -30,41 +36,124 @@ impl Lifter<'_> {
 
     pub(super) fn known_size(&mut self, op: Op, scalar: &Scalar) -> Result<Index> {
         self.on_host(op, scalar)?.ok_or_else(|| {
-            let error = op.error("this size cannot be computed before the function runs").note(
+            op.error("this size cannot be computed before the function runs").note(
                 "a size must be a short expression of constants and of the dimensions of arguments, not of data",
-            );
-            match scalar.nodes().iter().any(|node| node.element().is_float()) {
-                true => error.help(format!(
-                    "give the size as an integer: a dynamic one can be scaled only in f32 or f64, by a multiple of 1/{MAX_DENOMINATOR}"
-                )),
-                false => error,
-            }
+            )
         })
     }
 
     /// The value, if it depends on sizes alone.
     pub(super) fn on_host(&mut self, op: Op, scalar: &Scalar) -> Result<Option<Index>> {
-        let mut evaluator = Evaluator { lifter: self, known: HashMap::new(), visits: 0, limits: Vec::new() };
-        let Some(index) = evaluator.whole(scalar) else { return Ok(None) };
+        let closed = Closer { graph: &self.graph, done: HashMap::new(), visits: 0 }.closed(scalar);
+        let mut evaluator = Evaluator::default();
+        let Some((index, _)) = closed.and_then(|it| evaluator.ratio_or_as_written(&it)) else {
+            return Ok(None);
+        };
         let limits = evaluator.limits;
         self.sizes.require(op, limits, "a size is outside the range in which rcc computes it exactly")?;
         Ok(Some(self.sizes.resolve(&index)))
     }
 }
 
+/// Replaces the loads of a scalar by what they read, since front ends keep shapes in small tensors.
+struct Closer<'a, 'm> {
+    graph: &'a Graph<'m>,
+    done: HashMap<Scalar, Scalar>,
+    visits: usize,
+}
+
+impl Closer<'_, '_> {
+    /// `None` if it depends on more than sizes.
+    fn closed(&mut self, scalar: &Scalar) -> Option<Scalar> {
+        if let Some(done) = self.done.get(scalar) {
+            return Some(done.clone());
+        }
+        self.visits += 1;
+        let has_loop = |index: &Index| index.any_leaf(&mut |leaf| leaf.as_loop().is_some());
+        if self.visits > MAX_VISITS
+            || matches!(scalar.node(), Node::Reduce(..) | Node::Accumulator(_) | Node::Assert { .. })
+            || scalar.indices().into_iter().any(has_loop)
+        {
+            return None;
+        }
+        scalar.children().iter().try_for_each(|child| self.closed(child).map(drop))?;
+        let node = simplify_node(scalar.map_children(&mut |child| self.done[child].clone()));
+        let closed = match node.as_load() {
+            Some((tensor, at)) => self.element(tensor, at, node.element())?,
+            None => node,
+        };
+        self.done.insert(scalar.clone(), closed.clone());
+        Some(closed)
+    }
+
+    fn element(&mut self, tensor: TensorId, at: &[Index], element: Element) -> Option<Scalar> {
+        let Some(bytes) = self.graph.constant(tensor) else {
+            let formula = self.graph.formula(tensor).filter(|formula| !formula.reduces())?;
+            return self.closed(&simplify(&formula.at(at)));
+        };
+        let position = Index::linearize(at, self.graph.shape(tensor));
+        let mut values = bytes.chunks(element.bytes());
+        let scalar = |value| Scalar::constant(element, bits_of(value));
+        if let Some(position) = position.as_constant() {
+            return values.nth(usize::try_from(position).ok()?).map(scalar);
+        }
+        let first = values.next().filter(|_| values.len() < MAX_TABLE).map(scalar)?;
+        Some(values.zip(1..).fold(first, |earlier, (value, number)| {
+            Scalar::guard([Condition::at_least(&position, number)], scalar(value), earlier)
+        }))
+    }
+}
+
 /// A numerator over a positive denominator, which is 1 for integers.
 type Ratio = (Index, i64);
 
-struct Evaluator<'a, 'm> {
-    lifter: &'a Lifter<'m>,
+/// Takes scalars that depend on sizes alone.
+#[derive(Default)]
+struct Evaluator {
     known: HashMap<Scalar, Ratio>,
     visits: usize,
     /// What must hold for the results to be exact.
     limits: Vec<Condition>,
 }
 
-impl Evaluator<'_, '_> {
+impl Evaluator {
+    /// An `i64` that is left to the host must be about as small as a size, which a step on the way to one, such as
+    /// a hash, need not be. So that is done only to a float's whole part, and to the narrower types.
     fn ratio(&mut self, scalar: &Scalar) -> Option<Ratio> {
+        let is_small =
+            scalar.element() != Element::I64 || matches!(scalar.node(), Node::Op(FPToSI | FPToUI, _));
+        if is_small && !scalar.element().is_float() {
+            self.ratio_or_as_written(scalar)
+        } else {
+            self.plain(scalar)
+        }
+    }
+
+    fn ratio_or_as_written(&mut self, integer: &Scalar) -> Option<Ratio> {
+        let earlier_limits = self.limits.len();
+        if let Some(ratio) = self.plain(integer) {
+            return Some(ratio);
+        }
+        self.limits.truncate(earlier_limits);
+        self.known.clear();
+        let bits = Index::of_sizes(Some(integer).filter(|_| self.visits <= MAX_VISITS)?)?;
+        let value = match integer.element() {
+            Element::I1 => bits,
+            element if bits::width(element) <= MAX_SIZE.ilog2() => {
+                let sign = bits::sign_bit(element) as i64;
+                (bits + sign) % (2 * sign) - sign
+            }
+            Element::I64 => {
+                self.limits
+                    .extend([Condition::at_least(&bits, -MAX_SIZE), Condition::below(&bits, MAX_SIZE + 1)]);
+                bits.greater(-MAX_SIZE).lesser(MAX_SIZE)
+            }
+            _ => return None,
+        };
+        Some((value, 1))
+    }
+
+    fn plain(&mut self, scalar: &Scalar) -> Option<Ratio> {
         if let Some(known) = self.known.get(scalar) {
             return Some(known.clone());
         }
@@ -75,10 +164,6 @@ impl Evaluator<'_, '_> {
         let ratio = match scalar.node() {
             Node::Constant(bits) => constant(scalar.element(), *bits)?,
             Node::Index(index) => (self.index(index)?, 1),
-            Node::Load { tensor, at } => {
-                let at: Vec<_> = at.iter().map(|index| self.index(index)).collect::<Option<_>>()?;
-                self.element(*tensor, &at, scalar.element())?
-            }
             Node::Guard { inside, value, outside } => {
                 let inside = inside.iter().map(|it| Some(Condition::at_least(&self.index(it.margin())?, 0)));
                 (
@@ -99,12 +184,13 @@ impl Evaluator<'_, '_> {
             }
             _ => return None,
         };
+        let ratio = (ratio.0.weight() <= MAX_WEIGHT && ratio.1 <= MAX_DENOMINATOR).then_some(ratio)?;
         self.known.insert(scalar.clone(), ratio.clone());
-        (ratio.0.weight() <= MAX_WEIGHT && ratio.1 <= MAX_DENOMINATOR).then_some(ratio)
+        Some(ratio)
     }
 
     fn index(&mut self, index: &Index) -> Option<Index> {
-        let mut is_known = index.used_loops().is_empty();
+        let mut is_known = true;
         let index = index.map_leaves(&mut |leaf| match leaf {
             ir::Atom::Value(value) => self.whole(value).unwrap_or_else(|| {
                 is_known = false;
@@ -117,17 +203,6 @@ impl Evaluator<'_, '_> {
 
     fn whole(&mut self, scalar: &Scalar) -> Option<Index> {
         self.ratio(scalar).filter(|(_, denominator)| *denominator == 1).map(|(numerator, _)| numerator)
-    }
-
-    /// Front ends keep shapes in small tensors.
-    fn element(&mut self, tensor: TensorId, at: &[Index], element: Element) -> Option<Ratio> {
-        let graph = &self.lifter.graph;
-        if let Some(bytes) = graph.constant(tensor) {
-            let position = usize::try_from(Index::linearize(at, graph.shape(tensor)).as_constant()?).ok()?;
-            return constant(element, bits_of(bytes.chunks(element.bytes()).nth(position)?));
-        }
-        let formula = graph.formula(tensor).filter(|formula| !formula.reduces())?;
-        self.ratio(&simplify(&formula.at(at)))
     }
 
     /// What becomes of an op's exact result in its type.
@@ -189,9 +264,11 @@ impl Evaluator<'_, '_> {
             (CmpI(test), [a, b]) if on_truths && !is_unsigned => {
                 truth_of(comparison(test, &-a.clone(), &-b.clone())?)
             }
+            (CmpI(test), [a, b]) if test.is_unsigned() && !is_unsigned => unsigned_comparison(test, a, b)?,
             (CmpI(test), [a, b]) => truth_of(comparison(test, a, b)?),
             _ if on_truths => return None,
             (SIToFP, [a]) => a.clone(),
+            (MaxUI, [a, b]) => a.greater(b),
             (DivUI, [a, b]) => a / b,
             (RemUI, [a, b]) => a % b,
             (CeilDivUI, [a, b]) => a.div_ceil(b),
@@ -213,6 +290,13 @@ impl Evaluator<'_, '_> {
             (FPToSI | FPToUI, [(a, p)]) => (index_op(DivSI, &[a.clone(), (*p).into()])?, 1),
             _ if !is_exact => return None,
             (TruncF, [a]) => a.clone(),
+            (NegF, [(a, p)]) => (-a.clone(), *p),
+            (MaximumF | MaxNumF, [(a, p), (b, q)]) => ((a * *q).greater(b * *p), p * q),
+            (MinimumF | MinNumF, [(a, p), (b, q)]) => ((a * *q).lesser(b * *p), p * q),
+            (Select, [(test, _), (a, p), (b, q)]) => (choose(test, a * *q, b * *p), p * q),
+            (CmpF(test), [(a, p), (b, q)]) => {
+                (truth_of(comparison(on_numbers(test)?, &(a * *q), &(b * *p))?), 1)
+            }
             (AddF, [(a, p), (b, q)]) => (a * *q + b * *p, p * q),
             (SubF, [(a, p), (b, q)]) => (a * *q - b * *p, p * q),
             (MulF, [(a, p), (b, q)]) => (a * b, p * q),
@@ -220,6 +304,33 @@ impl Evaluator<'_, '_> {
             _ => return None,
         })
     }
+}
+
+/// The same test of integers, for floats that are never NaN.
+fn on_numbers(test: FloatPredicate) -> Option<IntegerPredicate> {
+    use FloatPredicate::*;
+    Some(match test {
+        Oeq | Ueq => IntegerPredicate::Eq,
+        One | Une => IntegerPredicate::Ne,
+        Olt | Ult => IntegerPredicate::Slt,
+        Ole | Ule => IntegerPredicate::Sle,
+        Ogt | Ugt => IntegerPredicate::Sgt,
+        Oge | Uge => IntegerPredicate::Sge,
+        _ => return None,
+    })
+}
+
+/// A comparison of two `i64`s without their signs, if one is never negative. A negative one is the greater.
+fn unsigned_comparison(test: IntegerPredicate, a: &Index, b: &Index) -> Option<Index> {
+    use IntegerPredicate::*;
+    let (low, high) = if matches!(test, Ult | Uge) { (a, b) } else { (b, a) };
+    let less = truth_of(comparison(Slt, low, high)?);
+    let less = match (low.is_never_negative(), high.is_never_negative()) {
+        (true, _) => less.greater(holds(&[Condition::below(high, 0)])),
+        (_, true) => less.lesser(holds(&[Condition::at_least(low, 0)])),
+        _ => return None,
+    };
+    Some(if matches!(test, Ult | Ugt) { less } else { -less + 1 })
 }
 
 /// A signed division, whose divisor may be negative.

@@ -1,20 +1,20 @@
 //! Loads and stores of global memory. A masked-off load gives zero.
 //!
 //! What the threads of a workgroup share goes into a 64-bit base. Where the rest is proved to be under
-//! 2 GiB, the access is a buffer instruction, and a mask only swaps its offset for one that is out of
-//! range. Otherwise it is a 64-bit access under a branch.
+//! 2 GiB, or the host checks that it is, the access is a buffer instruction, and a mask only swaps its offset for
+//! one that is out of range. Otherwise it is a 64-bit access under a branch.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::bits::raw_type;
-use super::index::split;
 use super::{Emitter, Mask};
-use crate::ir::{Element, Index, Opcode, TensorId};
+use crate::ir::{Element, Index, Opcode, TensorId, Term};
 use crate::mlir::Name;
 use crate::mlir::builder::{Type, Value};
 
 const BUFFER_BYTES: i64 = i32::MAX as i64;
+const MAX_ACCESS_BYTES: i64 = 16;
 /// Leaves room under [`BUFFER_BYTES`] for both a thread's offset and a constant.
 const MAX_OFFSET: i64 = 1 << 29;
 
@@ -84,18 +84,8 @@ impl Emitter<'_, '_> {
 
     /// The descriptor, the thread's offset, the scalar offset and the cache policy.
     fn buffer_operands(&self, access: &Access) -> Option<[Value; 4]> {
-        let (own, shared) = split(&access.address);
-        let range = own.range();
-        if range.max.checked_sub(range.min)? >= MAX_OFFSET || !range.fits_i32() {
-            return None;
-        }
-        // Neither offset may be negative. Accesses that differ by a constant still share one descriptor.
-        let (own, shared) = (own - range.min, shared + range.min);
-        let constant = shared.offset().rem_euclid(MAX_OFFSET);
-        let base = self.b.offset(
-            self.arguments.tensors[&access.tensor],
-            self.index_as(&(shared - constant), Element::I64),
-        );
+        let [base, own, scalar] = self.buffer_offsets(&access.address)?;
+        let base = self.b.offset(self.arguments.tensors[&access.tensor], self.index_as(&base, Element::I64));
         // A condition that all threads share empties the buffer, which takes no vector instruction.
         let (own_mask, shared_mask) = access.mask.split();
         let word = |value| self.b.integer(Element::I32, value);
@@ -106,13 +96,35 @@ impl Emitter<'_, '_> {
             self.b.cast(Opcode::ExtUI, unless(&shared_mask, word(BUFFER_BYTES), word(0)), Element::I64);
         let fields = [base, self.b.integer(Element::I16, 0), bytes, word(self.chip.buffer_flags())];
         let descriptor = self.b.pure(Name::MakeBuffer, &fields, &[], Type::Pointer(8));
-        let offset = unless(&own_mask, self.index(&own), word(i32::MIN.into()));
+        let offset = unless(&own_mask, self.index_as(&own, Element::I32), word(i32::MIN.into()));
         // As part of the thread's offset, each constant would cost a register across the main loop.
-        Some([descriptor, offset, word(constant), word(0)])
+        Some([descriptor, offset, self.index_as(&scalar, Element::I32), word(0)])
+    }
+
+    /// An address as a descriptor's base, a thread's offset and a scalar offset. Neither offset is negative.
+    /// Accesses that differ by a constant share a base, and so do those that are some dynamic strides apart.
+    fn buffer_offsets(&self, address: &Index) -> Option<[Index; 3]> {
+        let (own, shared) = self.split(address);
+        let range = own.range();
+        let is_near = range.fits_i32() && range.max - range.min < MAX_OFFSET;
+        let [least, most] =
+            if is_near { [range.min, range.max].map(Index::from) } else { self.bounds(&own)? };
+        let (own, shared) = (own - &least, shared + &least);
+        let constant = Index::from(shared.offset().rem_euclid(MAX_OFFSET));
+        let is_stride = |term: &Term| !term.atom.varies() && term.range().min >= 0;
+        let with_strides = shared.partition(is_stride).0 + &constant;
+        let fits =
+            |scalar: &Index| self.assume_at_most(&(&most - &least + scalar + MAX_ACCESS_BYTES), BUFFER_BYTES);
+        let scalar = match () {
+            () if (!is_near || self.has_limits()) && fits(&with_strides) => with_strides,
+            () if is_near => constant,
+            () => return None,
+        };
+        Some([shared - &scalar, own, scalar])
     }
 
     fn pointer_access(&self, name: Name, access: &Access, stored: &[Value], results: &[Type]) -> Vec<Value> {
-        let (own, shared) = split(&access.address);
+        let (own, shared) = self.split(&access.address);
         let parts = [&shared - shared.offset(), own, shared.offset().into()];
         let pointer = parts.iter().fold(self.arguments.tensors[&access.tensor], |pointer, part| {
             self.b.offset(pointer, self.index_as(part, Element::I64))

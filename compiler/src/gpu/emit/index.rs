@@ -1,4 +1,4 @@
-//! Index arithmetic: in 32 bits wherever the range proves that safe, and else in 64.
+//! Index arithmetic: in 32 bits wherever the range proves that safe or the host checks it, and else in 64.
 //!
 //! What all threads share is summed apart from what differs between them, so that it stays in scalar
 //! registers.
@@ -8,14 +8,6 @@ use itertools::Itertools;
 use super::Emitter;
 use crate::ir::{Atom, Element, Index, Node, Opcode, Term, Variable};
 use crate::mlir::builder::Value;
-
-fn width(index: &Index) -> Element {
-    if index.range().fits_i32() { Element::I32 } else { Element::I64 }
-}
-
-pub(super) fn common_width(a: &Index, b: &Index) -> Element {
-    if width(a) == Element::I64 { Element::I64 } else { width(b) }
-}
 
 pub(super) fn differs_between_threads(term: &Term) -> bool {
     term.atom.any_leaf(&mut |leaf| {
@@ -27,7 +19,7 @@ pub(super) fn differs_between_threads(term: &Term) -> bool {
 ///
 /// A wide `(shared + own) / d` becomes `shared / d + (shared % d + own) / d`. That bounds the threads' own
 /// part, however large the tensor is.
-pub(super) fn split(index: &Index) -> (Index, Index) {
+fn split(index: &Index) -> (Index, Index) {
     rebased(index).partition(differs_between_threads)
 }
 
@@ -70,7 +62,24 @@ fn rebased_atom(atom: &Atom) -> Index {
 
 impl Emitter<'_, '_> {
     pub fn index(&self, index: &Index) -> Value {
-        self.index_as(index, width(index))
+        self.index_as(index, self.width(index))
+    }
+
+    /// A first limit on the sizes costs a fall-back, which a little 64-bit arithmetic is not worth.
+    pub(super) fn width(&self, index: &Index) -> Element {
+        let is_narrow = index.range().fits_i32() || self.has_limits() && self.assume_narrow(index);
+        if is_narrow { Element::I32 } else { Element::I64 }
+    }
+
+    pub(super) fn common_width(&self, a: &Index, b: &Index) -> Element {
+        if self.width(a) == Element::I64 { Element::I64 } else { self.width(b) }
+    }
+
+    /// See [`split`].
+    pub(super) fn split(&self, index: &Index) -> (Index, Index) {
+        let mut known = self.splits.borrow_mut();
+        let (own, shared) = known.entry(index.with_offset(0)).or_insert_with_key(split);
+        (own.clone(), &*shared + index.offset())
     }
 
     /// The index as an `i64`, or its low 32 bits.
@@ -111,12 +120,25 @@ impl Emitter<'_, '_> {
         if !own.terms().is_empty() && !shared.terms().is_empty() {
             return self.b.binary(Opcode::AddI, self.index_as(&own, ty), self.index_as(&shared, ty));
         }
-        let terms =
-            index.terms().iter().map(|term| self.scaled(self.atom(&term.atom, ty), term.coefficient, ty));
+        let terms = index.terms().iter().map(|term| self.term(term, ty));
         // Outer terms first, so that their sum leaves the loop.
         let constant = (index.offset() != 0).then(|| self.integer(ty, index.offset()));
         let terms = terms.sorted_by_key(|value| value.depth).chain(constant);
         terms.reduce(|sum, term| self.b.binary(Opcode::AddI, sum, term)).expect("constants do not get here")
+    }
+
+    /// A dynamic stride is multiplied out first, in scalar registers.
+    fn term(&self, Term { atom, coefficient }: &Term, ty: Element) -> Value {
+        let (varying, stride): (Vec<_>, Vec<_>) = atom.factors().iter().partition(|factor| factor.varies());
+        let values =
+            |factors: Vec<&Atom>| factors.into_iter().map(|factor| self.atom(factor, ty)).collect_vec();
+        let (stride, varying) =
+            (values(stride), values(varying).into_iter().sorted_by_key(|value| value.depth));
+        let multiply = |product, factor| self.b.binary(Opcode::MulI, product, factor);
+        match stride.into_iter().reduce(multiply) {
+            Some(stride) => varying.fold(self.scaled(stride, *coefficient, ty), multiply),
+            None => self.scaled(varying.reduce(multiply).expect("a term has a factor"), *coefficient, ty),
+        }
     }
 
     fn scaled(&self, value: Value, factor: i64, ty: Element) -> Value {
@@ -125,21 +147,21 @@ impl Emitter<'_, '_> {
 
     fn atom(&self, atom: &Atom, ty: Element) -> Value {
         let extreme = |name, a: &Index, b: &Index| {
-            let both = common_width(a, b);
+            let both = self.common_width(a, b);
             self.b.binary(name, self.index_as(a, both), self.index_as(b, both))
         };
         let value = match atom {
             Atom::Variable { variable, .. } => self.variables.borrow()[variable],
             Atom::Size(number) => self.arguments.sizes[*number],
-            Atom::Product(factors) => {
-                let factors =
-                    factors.iter().map(|factor| self.atom(factor, ty)).sorted_by_key(|value| value.depth);
-                factors
-                    .reduce(|product, factor| self.b.binary(Opcode::MulI, product, factor))
-                    .expect("two or more")
+            Atom::Product(_) => unreachable!("a product is taken apart by its term"),
+            Atom::Op(..) => self.argument(atom.clone().into()),
+            _ if !atom.varies() && self.has_room_for(&atom.clone().into()) => {
+                self.argument(atom.clone().into())
             }
             Atom::Div(dividend, divisor) => self.quotient(dividend, divisor),
-            Atom::Mod(dividend, divisor) => self.remainder(dividend, divisor, width(&atom.clone().into())),
+            Atom::Mod(dividend, divisor) => {
+                self.remainder(dividend, divisor, self.width(&atom.clone().into()))
+            }
             Atom::Min(a, b) => extreme(Opcode::MinSI, a, b),
             Atom::Max(a, b) => extreme(Opcode::MaxSI, a, b),
             Atom::Value(value) => match value.node() {
@@ -151,8 +173,14 @@ impl Emitter<'_, '_> {
     }
 
     fn quotient(&self, dividend: &Index, divisor: &Index) -> Value {
-        let (ty, range) = (width(dividend), dividend.range());
-        let value = self.index(dividend);
+        if let Some(quotient) = self.quotient_by_size(dividend, divisor) {
+            return quotient;
+        }
+        let (ty, mut range) = (self.width(dividend), dividend.range());
+        if ty == Element::I32 {
+            range.max = range.max.min(i32::MAX.into());
+        }
+        let value = self.index_as(dividend, ty);
         let shifted = |name, value, bits: u32| self.b.binary(name, value, self.integer(ty, bits.into()));
         match divisor.as_constant() {
             Some(divisor) if divisor.count_ones() == 1 && divisor <= range.max => {
@@ -170,7 +198,7 @@ impl Emitter<'_, '_> {
                 self.b.binary(Opcode::DivUI, value, self.index_as(&divisor, ty))
             }
             _ => {
-                let both = common_width(dividend, divisor);
+                let both = self.common_width(dividend, divisor);
                 self.b.binary(
                     Opcode::FloorDivSI,
                     self.index_as(dividend, both),
@@ -178,6 +206,23 @@ impl Emitter<'_, '_> {
                 )
             }
         }
+    }
+
+    /// Three instructions, where a division by a register takes some twenty.
+    fn quotient_by_size(&self, dividend: &Index, divisor: &Index) -> Option<Value> {
+        if divisor.as_constant().is_some() || divisor.varies() || !dividend.is_never_negative() {
+            return None;
+        }
+        let prepared = prepared_reciprocal(divisor);
+        if !self.has_room_for(&prepared) || !(dividend.range().fits_i32() || self.assume_narrow(dividend)) {
+            return None;
+        }
+        let (b, prepared) = (self.b, self.argument(prepared));
+        let low = |value| b.cast(Opcode::TruncI, value, Element::I32);
+        let high = |value| low(b.binary(Opcode::ShrUI, value, b.integer(Element::I64, 32)));
+        let doubled = self.scaled(self.index_as(dividend, Element::I32), 2, Element::I32);
+        let [doubled, factor] = [doubled, low(prepared)].map(|it| b.cast(Opcode::ExtUI, it, Element::I64));
+        Some(b.binary(Opcode::ShrUI, high(b.binary(Opcode::MulI, doubled, factor)), high(prepared)))
     }
 
     fn remainder(&self, dividend: &Index, divisor: &Index, ty: Element) -> Value {
@@ -212,6 +257,15 @@ fn reciprocal(divisor: i64, max: i64) -> Option<(i64, u32)> {
     })
 }
 
+/// A factor in the low 32 bits and a shift above them, such that `2 * x * factor >> 32 + shift` is `x / divisor` for
+/// all x under 2^31. The factor is `2^(31 + shift) / divisor` rounded up, and its error is under `2^shift / divisor`.
+fn prepared_reciprocal(divisor: &Index) -> Index {
+    let divisor = divisor.greater(1).lesser(1 << 31);
+    let shift = -Index::host_op(Opcode::Ctlz, &[&divisor - 1]) + 64;
+    let power = Index::host_op(Opcode::ShlI, &[(1 << 31).into(), shift.clone()]);
+    Index::from(Atom::Div(power - 1, divisor)) + 1 + shift * (1 << 32)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -221,6 +275,23 @@ mod tests {
         for (divisor, max) in itertools::iproduct!(3..200, [255, 6271, 30_000]) {
             let (factor, shift) = reciprocal(divisor, max).unwrap();
             assert!((0..=max).all(|x| (x * factor) >> shift == x / divisor), "{divisor} up to {max}");
+        }
+    }
+
+    #[test]
+    fn prepared_reciprocals_are_exact_under_2_to_the_31() {
+        let prepared = prepared_reciprocal(&Index::size(crate::ir::SizeId(0)));
+        let near_powers = (9..=40).flat_map(|bits| [-1, 0, 1].map(|step| (1 << bits) + step));
+        for divisor in (0..300).chain(near_powers).filter(|&it| it <= crate::ir::MAX_SIZE) {
+            let (both, divisor) = (prepared.value_at(&[], &[divisor]) as u64, divisor.max(1) as u64);
+            let last_multiple = ((1 << 31) - 1) / divisor * divisor;
+            for x in [0, (divisor - 1) % (1 << 31), last_multiple.max(1) - 1, last_multiple, (1 << 31) - 1] {
+                assert_eq!(
+                    (2 * x * (both % (1 << 32))) >> (32 + (both >> 32)),
+                    x / divisor,
+                    "{x} / {divisor}"
+                );
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Emitter;
-use super::index::{common_width, differs_between_threads, split};
+use super::index::differs_between_threads;
 use crate::ir::{Condition, Element, Index, IntegerPredicate, Opcode};
 use crate::mlir::builder::Value;
 
@@ -78,20 +78,20 @@ impl Emitter<'_, '_> {
 
     /// One vector comparison of the thread's own part with a scalar.
     fn condition(&self, condition: &Condition) -> Value {
-        let (own, shared) = split(condition.margin());
+        let (own, shared) = self.split(condition.margin());
         let (low, high) = match own.terms().first() {
             Some(term) if term.coefficient < 0 => (-own, shared),
             _ => (-shared, own),
         };
         // Bounds far outside the other side's range all give the same answer, so they can be narrowed.
         let clamped = |bound: &Index, other: &Index| match other.range() {
-            range if !bound.range().fits_i32() && range.min > -(1 << 30) && range.max < 1 << 30 => {
+            range if range.min > -(1 << 30) && range.max < 1 << 30 && self.width(bound) == Element::I64 => {
                 bound.greater(range.min - 1).lesser(range.max + 1)
             }
             _ => bound.clone(),
         };
         let (low, high) = (clamped(&low, &high), clamped(&high, &low));
-        let ty = common_width(&low, &high);
+        let ty = self.common_width(&low, &high);
         self.b.compare(IntegerPredicate::Sge, self.index_as(&high, ty), self.index_as(&low, ty))
     }
 }

@@ -4,6 +4,7 @@
 mod arithmetic;
 mod bits;
 mod global;
+mod host;
 mod index;
 mod lds;
 mod mask;
@@ -18,6 +19,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 pub(super) use bits::Datum;
+pub(crate) use host::Needs;
 pub(super) use lds::LDS_SYMBOL;
 pub(super) use mask::Mask;
 pub(super) use scalar::{Portion, Reads, Wanted};
@@ -39,6 +41,11 @@ pub(super) struct Arguments {
     pub sizes: Vec<Value>,
     pub status: Option<Status>,
     pub first_workgroup: Value,
+    pub workgroups: Index,
+    /// How many more there may be.
+    pub room: usize,
+    /// Whether it must be right at every size.
+    pub is_wide: bool,
 }
 
 /// Where a failed assert leaves the number of its message, plus one.
@@ -60,6 +67,8 @@ pub(super) struct Emitter<'b, 'c> {
     arguments: Arguments,
     variables: RefCell<HashMap<Variable, Value>>,
     indices: RefCell<HashMap<(Index, Element), Value>>,
+    splits: RefCell<HashMap<Index, (Index, Index)>>,
+    host: host::Host,
     /// The values that [`Self::bind`] has given out.
     bound: RefCell<Vec<Value>>,
 }
@@ -79,6 +88,8 @@ impl<'b, 'c> Emitter<'b, 'c> {
             arguments,
             variables: variables.into(),
             indices: RefCell::default(),
+            splits: RefCell::default(),
+            host: host::Host::default(),
             bound: RefCell::default(),
         }
     }

@@ -226,6 +226,7 @@ impl Evaluation<'_, '_, '_> {
                 return Datum::Loaded { raw: e.load_all(&[access])[0], byte: 0 };
             }
             Node::Guard { inside, value, outside } => return self.guard(inside, value, outside, mask),
+            Node::Op(..) if let Some(value) = e.computed_by_host(scalar) => value,
             Node::Op(Opcode::TruncF, operands) if element == Element::F16 && is_product(&operands[0]) => {
                 e.rounded_product(self.value(&operands[0], mask))
             }

@@ -35,6 +35,7 @@ impl Display for Atom {
             Self::Mod(a, b) => write!(f, "({} % {})", grouped(a), grouped(b)),
             Self::Min(a, b) => write!(f, "min({a}, {b})"),
             Self::Max(a, b) => write!(f, "max({a}, {b})"),
+            Self::Op(op, operands) => write!(f, "{}({})", op.name(), operands.iter().format(", ")),
             Self::Value(value) => write!(f, "{value:?}"),
         }
     }

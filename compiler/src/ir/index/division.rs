@@ -95,6 +95,14 @@ impl Index {
     }
 
     fn div_mod_dynamic(&self, divisor: &Self) -> (Self, Self) {
+        // (8a + b) / (8 * s) is a / s when b is in 0..8.
+        for factor in self.factors_shared_with(divisor.divisor()) {
+            let (high, low) = self.split_multiples(factor);
+            if let Some(carry) = low.constant_quotient(factor) {
+                let (quotient, remainder) = (high + carry).div_mod_dynamic(&(divisor / factor));
+                return (quotient, remainder * factor + low - carry * factor);
+            }
+        }
         let whole = self.multiples_of(divisor);
         let rest = self - &whole * divisor;
         if rest.as_constant() == Some(0) || rest.is_within(divisor) {

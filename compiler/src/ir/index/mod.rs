@@ -10,6 +10,7 @@ mod arithmetic;
 mod bounds;
 mod display;
 mod division;
+mod host;
 mod range;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,8 @@ mod tests;
 use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 
+pub use bounds::Side;
+pub use host::Operation;
 pub use range::Range;
 
 use super::shared::Shared;
@@ -25,7 +28,8 @@ use super::{LoopId, Scalar, SizeId};
 /// The largest dynamic size.
 pub const MAX_SIZE: i64 = 1 << 40;
 /// What a dynamic size is taken to be where nothing says more. It may affect speed, but never a result.
-pub const TYPICAL_SIZE: i64 = 64;
+/// It is large, so that the deep layers of a network, whose extents are small fractions of it, are still images.
+pub const TYPICAL_SIZE: i64 = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Variable {
@@ -54,6 +58,8 @@ pub enum Atom {
     Mod(Index, Index),
     Min(Index, Index),
     Max(Index, Index),
+    /// The bits of a scalar op's result. Its operands depend on sizes alone.
+    Op(Shared<Operation>, Vec<Index>),
     /// An `i64` that is computed from data, as in a gather.
     Value(Scalar),
 }
@@ -308,6 +314,7 @@ impl Atom {
             Self::Div(a, b) | Self::Mod(a, b) | Self::Min(a, b) | Self::Max(a, b) => {
                 a.any_leaf(test) || b.any_leaf(test)
             }
+            Self::Op(_, operands) => operands.iter().any(|operand| operand.any_leaf(test)),
         }
     }
 
@@ -322,6 +329,7 @@ impl Atom {
             Self::Div(a, b) | Self::Mod(a, b) | Self::Min(a, b) | Self::Max(a, b) => {
                 a.weight().saturating_add(b.weight()).saturating_add(1)
             }
+            Self::Op(_, operands) => operands.iter().map(Index::weight).fold(1, usize::saturating_add),
         }
     }
 
@@ -333,6 +341,9 @@ impl Atom {
             Self::Mod(a, b) => a.map_leaves(f) % b.map_leaves(f),
             Self::Min(a, b) => a.map_leaves(f).lesser(b.map_leaves(f)),
             Self::Max(a, b) => a.map_leaves(f).greater(b.map_leaves(f)),
+            Self::Op(op, operands) => {
+                Index::applying(op.clone(), operands.iter().map(|it| it.map_leaves(f)).collect())
+            }
         }
     }
 
@@ -346,6 +357,7 @@ impl Atom {
             Self::Mod(a, b) => a.evaluate(leaf).rem_euclid(b.evaluate(leaf).max(1)),
             Self::Min(a, b) => a.evaluate(leaf).min(b.evaluate(leaf)),
             Self::Max(a, b) => a.evaluate(leaf).max(b.evaluate(leaf)),
+            Self::Op(op, operands) => op.evaluate(operands.iter().map(|operand| operand.evaluate(leaf))),
         }
     }
 }

@@ -27,6 +27,14 @@ fn a_run_inside_one_row_shares_its_quotient() {
     assert_eq!((start + 5).div_mod(&56.into()), (row, column + 5));
 }
 
+#[test]
+fn a_rounded_size_is_compared_with_the_size() {
+    let size = Index::size(SizeId(0));
+    let (down, up) = (&size / 4 * 4, size.div_ceil(4) * 4);
+    assert!([&size - &down, &up - &size, &down + 3 - &size].iter().all(Index::is_never_negative));
+    assert!(![&size - &down - 1, &down + 2 - &size].iter().any(Index::is_never_negative));
+}
+
 /// A random expression with its value, computed without the simplifier.
 fn random(rng: &mut Rng, leaves: &[(Index, i64)], depth: u32) -> (Index, i64) {
     if depth == 0 {
@@ -34,7 +42,7 @@ fn random(rng: &mut Rng, leaves: &[(Index, i64)], depth: u32) -> (Index, i64) {
     }
     let ((a, x), (b, y)) = (random(rng, leaves, depth - 1), random(rng, leaves, depth - 1));
     let (small, (size, n)) = ([2, 3, 4, 6, 8, 12][rng.usize(..6)], leaves[0].clone());
-    match rng.u8(..11) {
+    match rng.u8(..13) {
         0 => ([a * small, b].into_iter().sum(), x * small + y),
         1 => (a - b, x - y),
         2 => (a + small, x + small),
@@ -45,6 +53,8 @@ fn random(rng: &mut Rng, leaves: &[(Index, i64)], depth: u32) -> (Index, i64) {
         7 => ([a * size, b].into_iter().sum(), x * n + y),
         8 => (a.lesser(b), x.min(y)),
         9 => (a.greater(b), x.max(y)),
+        10 => ((a * 4 + 3) / (size * small), (x * 4 + 3).div_euclid(n * small)),
+        11 => ((a * 4 + 3) % (size * small), (x * 4 + 3).rem_euclid(n * small)),
         _ => ([&a / small % 4 * small, a % small].into_iter().sum(), x.rem_euclid(small * 4)),
     }
 }
@@ -62,6 +72,8 @@ fn simplification_keeps_values_ranges_and_conditions() {
         let mut leaf = |atom: &Atom| atom.as_loop().map_or(size, |n| values[n]);
         assert_eq!(index.evaluate(&mut leaf), expected, "seed {seed}: {index}");
         assert!((index.range().min..=index.range().max).contains(&expected), "seed {seed}: {index}");
+        let at = |side| index.bound(side).map_or(expected, |bound| bound.value_at(&[], &[size]));
+        assert!((at(Side::Lower)..=at(Side::Upper)).contains(&expected), "seed {seed}: {index}");
         let condition = Condition::at_least(&index, 3);
         assert_eq!(condition.margin().evaluate(&mut leaf) >= 0, expected >= 3, "seed {seed}: {index}");
         assert_ne!(condition.decided(), Some(expected < 3), "seed {seed}: {index}");

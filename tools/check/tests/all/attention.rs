@@ -20,7 +20,7 @@ fn random_attention_is_right_in_one_launch() {
     let mut failed = Vec::new();
     for seed in seeds::chosen(QUICK_CASES) {
         let rng = &mut Rng::with_seed(seed);
-        let (chip, conditions) = (seeds::chip(rng), Conditions { card: rng.bool(), unsplit: false });
+        let (chip, conditions) = (seeds::chip(rng), Conditions { card: rng.bool(), ..Conditions::default() });
         let (text, arguments) = draw(rng);
         let options = harness::options(&chip, Paths::Both);
         let failure = match harness::check_under(conditions, &text, &arguments, &options, None) {

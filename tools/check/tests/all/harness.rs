@@ -8,7 +8,8 @@ use rcc_check::data::{self, Distribution};
 use rcc_check::run::{Call, Compiled};
 use rcc_compiler::{Diagnostic, KernelReport, Options, Stage};
 use rcc_devices::DeviceSpec;
-use rcc_runtime::{Tensor, TensorType};
+use rcc_runtime::format::Step;
+use rcc_runtime::{Module, Tensor, TensorType};
 
 /// The strategies that a convolution may take before it falls back on `generic`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,7 @@ pub struct Checked {
     pub kernels: Vec<KernelReport>,
     pub results: Vec<Tensor>,
     pub launches: usize,
+    pub took_fallback: bool,
     pub comparisons: Vec<Comparison>,
     pub card: Option<Card>,
 }
@@ -41,13 +43,15 @@ impl Checked {
     }
 }
 
-/// What makes sums err more than they do by default.
+/// What a small case would not meet by itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Conditions {
     /// The emulator adds as the chip's cards do.
     pub card: bool,
     /// No reduction is split, as in a problem with enough outputs to fill the chip.
     pub unsplit: bool,
+    /// Each kernel's fall-back for huge sizes runs in its place.
+    pub wide: bool,
 }
 
 impl Conditions {
@@ -89,7 +93,10 @@ pub fn check_under(
     sample: Option<usize>,
 ) -> Result<Checked, String> {
     let attempt = || -> Result<Checked, Box<dyn std::error::Error>> {
-        let compiled = Compiled::new("case.mlir", text.as_bytes(), options)?;
+        let mut compiled = Compiled::new("case.mlir", text.as_bytes(), options)?;
+        if conditions.wide {
+            compiled.module = always_wide(&compiled.module)?;
+        }
         let edited = conditions.edited(text, options)?;
         let edited =
             edited.as_ref().map(|dump| Compiled::new("edited.mlir", dump.as_bytes(), options)).transpose()?;
@@ -98,10 +105,15 @@ pub fn check_under(
         let call = Call { function: "main", arguments, sample };
         let run = edited.as_ref().unwrap_or(&compiled).run(&device, &call, &|_| {})?;
         let comparisons = compiled.compare(&call, &run)?;
+        let took_fallback = run.kernels.iter().any(|name| name.ends_with("_wide"));
+        if took_fallback && !conditions.wide {
+            return Err("a small case took the fall-back for huge sizes".into());
+        }
         Ok(Checked {
             kernels: compiled.compilation.kernels,
             results: run.results,
             launches: run.kernels.len(),
+            took_fallback,
             comparisons,
             card: run.card,
         })
@@ -118,6 +130,20 @@ pub fn check_under(
     } else {
         Ok(checked)
     }
+}
+
+fn always_wide(module: &Module) -> rcc_runtime::Result<Module> {
+    let mut bundle = module.bundle().clone();
+    for step in
+        bundle.targets.iter_mut().flat_map(|target| &mut target.plans).flat_map(|plan| &mut plan.steps)
+    {
+        if let Step::Branch(arms) = step
+            && matches!(arms[0].steps.first(), Some(Step::Launch(launch)) if launch.kernel.ends_with("_wide"))
+        {
+            arms[0].condition = 1.into();
+        }
+    }
+    Module::from_bytes(&bundle.to_bytes())
 }
 
 /// Checks `main` on random arguments of these types, or of its own if they are static.

@@ -44,6 +44,11 @@ fn convolutions_of_narrow_types_are_right() {
     check_cases("narrow", 24, Case::draw_narrow);
 }
 
+#[test]
+fn convolutions_of_dynamic_images_are_right() {
+    check_cases("dynamic", 18, Case::draw_dynamic);
+}
+
 /// `name` keeps apart the files of tests that run at once.
 fn check_cases(name: &str, quick_cases: u64, draw: fn(u64, &[String]) -> Case) {
     let seeds = seeds::chosen(quick_cases);
@@ -62,7 +67,9 @@ fn check_cases(name: &str, quick_cases: u64, draw: fn(u64, &[String]) -> Case) {
                 let is_long = draw::terms(&case.problem) > draw::MOST_TERMS * 9 / 10;
                 let lengths = if is_long { ", at full length" } else { "" };
                 let card = checked.card.map(|card| format!("{card}{lengths}"));
-                used.chain(card).for_each(|strategy| *strategies.entry(strategy).or_default() += 1);
+                used.chain(card)
+                    .chain(checked.took_fallback.then(|| "a fall-back".into()))
+                    .for_each(|strategy| *strategies.entry(strategy).or_default() += 1);
             }
             Err(failure) => {
                 let seeds = failures.entry(kind(&failure)).or_default();
@@ -90,7 +97,7 @@ fn save(case: &Case, file: &str) -> String {
     let (source, options) = (case.problem.source(), harness::options(&case.chip, case.paths));
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(file);
     let command = format!(
-        "rcc-check {} --device=emu://{} --use-igemm={} --use-direct-convolution={} --seed={} {}{}{}",
+        "rcc-check {} --device=emu://{} --use-igemm={} --use-direct-convolution={} --seed={} {}{}{}{}",
         path.display(),
         case.conditions.device(&case.chip),
         options.use_igemm,
@@ -99,6 +106,7 @@ fn save(case: &Case, file: &str) -> String {
         source.arguments.iter().map(|ty| format!("--input={ty}")).join(" "),
         if case.planted { "  # needs planted NaN or infinity" } else { "" },
         if case.conditions.unsplit { "  # needs `split_steps` taken out of its schedule" } else { "" },
+        if case.conditions.wide { "  # needs the `_wide` kernels to be taken" } else { "" },
     );
     fs::write(&path, format!("// {command}\n{}", source.text)).unwrap();
     command
@@ -128,7 +136,7 @@ impl Case {
             case.problem = draw::long_sum(rng, named_ops, (draw::MOST_TERMS as f64).powf(power) as usize);
         }
         let chip = ["gfx1100", "gfx1201", "gfx90a"][seed as usize % 3];
-        let conditions = Conditions { card: true, unsplit: power.is_some() && rng.bool() };
+        let conditions = Conditions { card: true, unsplit: power.is_some() && rng.bool(), wide: false };
         Self { chip: env::var("RCC_CHIP").unwrap_or(chip.into()), conditions, ..case }
     }
 
@@ -159,6 +167,18 @@ impl Case {
             numbers.unsigned = [one_in(rng, 3), one_in(rng, 3)];
         }
         case
+    }
+
+    /// Images of any size, those whose rows are whole vectors, and the fall-backs take turns.
+    fn draw_dynamic(seed: u64, named_ops: &[String]) -> Self {
+        let rng = &mut Rng::with_seed(data::seed_of(3, seed));
+        let mut cases = std::iter::repeat_with(|| Self::draw(rng.u64(..), named_ops));
+        let mut case = cases.find(|case| case.problem.axes.len() >= 2).expect("there is no end to them");
+        case.problem.form.dynamic.push_str(pick(rng, &["dhw", "dhw", "ndhw"]));
+        if let (1, Some(row)) = (seed % 3, case.problem.axes.last_mut()) {
+            row.size = row.size.next_multiple_of(8 * row.stride.min(2));
+        }
+        Self { conditions: Conditions { wide: seed % 3 == 2, ..case.conditions }, seed, ..case }
     }
 
     fn check(&self) -> Result<Checked, String> {

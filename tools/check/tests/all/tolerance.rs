@@ -12,8 +12,8 @@ use rcc_runtime::{Tensor, TensorType};
 
 use crate::harness::{self, Conditions, Paths};
 
-const CARD: Conditions = Conditions { card: true, unsplit: true };
-const IEEE: Conditions = Conditions { card: false, unsplit: true };
+const CARD: Conditions = Conditions { card: true, unsplit: true, wide: false };
+const IEEE: Conditions = Conditions { card: false, unsplit: true, wide: false };
 
 const SIDE: usize = 16;
 const SUMS: usize = SIDE * SIDE;

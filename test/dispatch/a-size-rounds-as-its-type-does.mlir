@@ -1,10 +1,11 @@
-// An f32 holds every usual size, and a call with another is refused. A bf16 does not, so the function is.
+// An f32 holds every usual size, and a call with another is refused. A bf16 does not, so the host rounds.
 // RUN: sed s/FLOAT/f32/ %s | rcc - --target=gfx1100 -o %t.vmfb
 // RUN: rcc-run --module=%t.vmfb --device=emu://gfx1100 --input=257xi8=1 --expected_output=257xi8=1
 // RUN: not rcc-run --module=%t.vmfb --device=emu://gfx1100 --input=16777217xi8=1 2>&1 | FileCheck %s --check-prefix=CALL
 // CALL: a size is outside the range in which rcc computes it exactly
-// RUN: sed s/FLOAT/bf16/ %s | not rcc - --target=gfx1100 -o %t.vmfb 2>&1 | FileCheck %s --check-prefix=FUNCTION
-// FUNCTION: this size cannot be computed before the function runs
+// RUN: sed s/FLOAT/bf16/ %s | rcc - --target=gfx1100 -o %t.vmfb
+// RUN: rcc-run --module=%t.vmfb --device=emu://gfx1100 --input=257xi8=1 --expected_output=256xi8=1
+// RUN: rcc-run --module=%t.vmfb --device=emu://gfx1100 --input=259xi8=1 --expected_output=260xi8=1
 func.func @through_a_float(%x: tensor<?xi8>) -> tensor<?xi8> {
   %c0 = arith.constant 0 : index
   %one = arith.constant 1 : i8

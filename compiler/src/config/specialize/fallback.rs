@@ -1,0 +1,91 @@
+//! The variant for the sizes at which a kernel's code cannot keep its offsets and coordinates in 32 bits.
+//!
+//! Most kernels get there only with tensors that no GPU holds, or with absurd shapes. Their fall-back has only to be
+//! right, and quick to compile. But a tile of many channels of a large channels-first image does span gigabytes.
+
+use itertools::{Itertools, chain};
+
+use super::{Variant, sums_are_too_long};
+use crate::chip::Chip;
+use crate::config::Config;
+use crate::config::implement::{Implementation, split_k};
+use crate::config::schedule::{MAX_TERMS_PER_SUM, Schedule};
+use crate::config::select::{Effort, Paths, Selector};
+use crate::diagnostic::Diagnostic;
+use crate::ir::{Condition, Index, Kernel, TensorType};
+
+/// What one tensor is likely to stay under.
+const PLAUSIBLE_BYTES: f64 = (1u64 << 34) as f64;
+/// A tiling with no more than this has room for a 64-bit address for each of its loads.
+const LIGHT_REGISTERS: i64 = 100;
+/// The selector's tiles are light at this size.
+const SMALL_SIZE: i64 = 8;
+const ONE_THREAD_EACH: &str = r#"{"strategy": "generic", "tile_sizes": [256, 1], "workers": [256, 1]}"#;
+
+/// `limits` are those that the code of `variants` has set.
+pub(crate) fn fallback(
+    kernel: &Kernel,
+    chip: &Chip,
+    paths: Paths,
+    variants: &[Variant],
+    limits: &[Condition],
+) -> Result<Variant, Diagnostic> {
+    let margin = tightest(limits);
+    let general = variants.iter().map(|it| &it.implementation).filter(|it| it.multiples.is_empty());
+    let may_be_long = sums_are_too_long(kernel).is_some();
+    let usual = general.max_by_key(|it| may_be_long && it.is_split()).expect("the last variant is general");
+    let size = first_beyond(kernel, &margin);
+    let implementation = match (&usual.schedule, size) {
+        (Schedule::Tiled(..), _) => {
+            let selector = Selector::new(kernel, chip, paths);
+            let schedule = match size {
+                Some(size) => light_tiling(&selector, size),
+                None => one_thread_each(kernel, chip, paths)?.schedule,
+            };
+            let is_long = kernel.reduction().is_some_and(|it| it.terms().range().max > MAX_TERMS_PER_SUM);
+            let split = is_long.then(|| (&split_k::REWRITE, schedule.longest_sum()));
+            selector.implement(schedule, split, size.unwrap_or(SMALL_SIZE)).0
+        }
+        (Schedule::Generic(_), None) if kernel.reductions().is_empty() => {
+            one_thread_each(kernel, chip, paths)?
+        }
+        _ => usual.clone(),
+    };
+    let (when, size) = (Some(Condition::below(&margin, 0)), Some(size.unwrap_or(SMALL_SIZE)));
+    Ok(Variant { when, implementation, size, declined: Vec::new(), is_fallback: true })
+}
+
+/// An index that is negative where any of the limits fails.
+fn tightest(limits: &[Condition]) -> Index {
+    let mut kept: Vec<&Index> = Vec::new();
+    let implies = |strict: &Index, loose: &Index| (loose - strict).range().min >= 0;
+    for margin in limits.iter().map(Condition::margin) {
+        if !kept.iter().any(|other| implies(other, margin)) {
+            kept.retain(|other| !implies(margin, other));
+            kept.push(margin);
+        }
+    }
+    kept.into_iter().cloned().tree_reduce(|a, b| a.lesser(b)).unwrap_or(0.into())
+}
+
+/// The first size at which the margin is negative, if the tensors are of a plausible size there.
+fn first_beyond(kernel: &Kernel, margin: &Index) -> Option<i64> {
+    let is_plausible = |&size: &i64| {
+        let elements = |ty: &TensorType| ty.shape.iter().map(|it| it.at_size(size) as f64).product::<f64>();
+        kernel.tensors.iter().all(|ty| elements(ty) * ty.element.bytes() as f64 <= PLAUSIBLE_BYTES)
+    };
+    (0..36).map(|bits| 1 << bits).take_while(is_plausible).find(|&size| margin.evaluate(&mut |_| size) < 0)
+}
+
+fn light_tiling(selector: &Selector, size: i64) -> Schedule {
+    let found = chain(selector.rank(SMALL_SIZE, Effort::SELECT), selector.rank(size, Effort::SELECT));
+    let merit = |it: &Implementation| {
+        (it.launches[0].registers().max(LIGHT_REGISTERS), it.time_us(selector.chip, size).to_bits())
+    };
+    found.map(|(it, _)| it).min_by_key(merit).expect("a kernel has a candidate").schedule
+}
+
+fn one_thread_each(kernel: &Kernel, chip: &Chip, paths: Paths) -> Result<Implementation, Diagnostic> {
+    let config: Config = serde_json::from_str(ONE_THREAD_EACH).expect("it is a schedule");
+    config.implement(kernel, chip, paths, SMALL_SIZE).map_err(Diagnostic::into_bug)
+}

@@ -60,11 +60,26 @@ pub fn write_all(files: &[(&Path, impl AsRef<[u8]>)]) -> Result<()> {
 /// Replaces a file that other runs may be changing too. `change` is told whether there is a file to read.
 /// It is called again if another run creates one meanwhile.
 pub fn update<T: ToString>(path: &Path, change: impl Fn(bool) -> Result<T>) -> Result<T> {
+    in_turn(path, |exists| change(exists).map(|changed| (changed.to_string().into_bytes(), changed)))
+}
+
+/// Adds to the end of a file, or creates it. It gets all of `bytes` or none.
+pub fn append(path: &Path, bytes: &[u8]) -> Result<()> {
+    if is_stream(path) {
+        return write(path, bytes);
+    }
+    in_turn(path, |exists| {
+        let old = if exists { fs::read(path).with_context(|| cannot_write(path))? } else { Vec::new() };
+        Ok(([&old[..], bytes].concat(), ()))
+    })
+}
+
+fn in_turn<T>(path: &Path, change: impl Fn(bool) -> Result<(Vec<u8>, T)>) -> Result<T> {
     loop {
         let turn = Turn::wait(path).with_context(|| cannot_write(path))?;
-        let changed = change(turn.has_file())?;
+        let (contents, changed) = change(turn.has_file())?;
         let interrupts = HeldInterrupts::new();
-        let replacement = stage(path, changed.to_string().as_bytes(), &interrupts)?;
+        let replacement = stage(path, &contents, &interrupts)?;
         if turn.commit(replacement).with_context(|| cannot_write(path))? {
             return Ok(changed);
         }

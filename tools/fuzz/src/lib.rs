@@ -52,7 +52,7 @@ fn plan(data: &[u8]) {
 
 /// The value of `--input`. One that names a file is left out, so that the fuzzer opens none.
 fn flags(data: &[u8]) {
-    if data.contains(&b'@') {
+    if Spec::file(OsStr::from_bytes(data)).is_some() {
         return;
     }
     let Ok(spec) = Spec::parse(OsStr::from_bytes(data)) else { return };

@@ -5,6 +5,21 @@ use rcc_runtime::{ElementType, Sign, Tensor, TensorType};
 
 use super::number::{Number, numbers};
 
+/// How far a float may be from what is expected.
+#[derive(Clone, Copy)]
+pub enum Tolerance {
+    /// A share of the larger of 1 and the expected magnitude. `None` stands for the type's default.
+    Share(Option<f64>),
+    /// As in iree-run-module: a threshold, plus a share of the expected magnitude.
+    Threshold { absolute: f64, relative: f64 },
+}
+
+impl From<Option<f64>> for Tolerance {
+    fn from(share: Option<f64>) -> Self {
+        Self::Share(share)
+    }
+}
+
 /// Refuses types that no values could make match.
 pub fn compare_types(got: &TensorType, expected: &TensorType) -> Result<()> {
     // NumPy's files hold the widened type.
@@ -14,13 +29,16 @@ pub fn compare_types(got: &TensorType, expected: &TensorType) -> Result<()> {
     Ok(())
 }
 
-/// Integers must be equal. Floats may differ by `tolerance` times the larger of 1 and the expected
-/// magnitude, and a NaN matches only a NaN.
-pub fn compare(got: &Tensor, expected: &Tensor, sign: Sign, tolerance: Option<f64>) -> Result<()> {
+/// Integers must be equal. Floats may differ by `tolerance`, and a NaN matches only a NaN.
+pub fn compare(got: &Tensor, expected: &Tensor, sign: Sign, tolerance: impl Into<Tolerance>) -> Result<()> {
     compare_types(got.ty(), expected.ty())?;
-    let tolerance = tolerance.unwrap_or_else(|| default_tolerance(got.element()));
+    let tolerance = tolerance.into();
+    let allowed = |magnitude: f64| match tolerance {
+        Tolerance::Share(share) => share.unwrap_or(default_tolerance(got.element())) * magnitude.max(1.0),
+        Tolerance::Threshold { absolute, relative } => absolute + relative * magnitude,
+    };
     let pairs = numbers(got, sign).zip(numbers(expected, sign)).enumerate();
-    let mut wrong = pairs.filter(|&(_, (got, expected))| !matches(got, expected, tolerance));
+    let mut wrong = pairs.filter(|&(_, (got, expected))| !matches(got, expected, allowed));
     let Some((position, (first, wanted))) = wrong.next() else { return Ok(()) };
     let (count, total) = (wrong.count() + 1, got.shape().iter().product::<usize>());
     let index = coordinates(position, got.shape());
@@ -38,11 +56,11 @@ fn default_tolerance(element: ElementType) -> f64 {
     }
 }
 
-fn matches(got: Number, expected: Number, tolerance: f64) -> bool {
+fn matches(got: Number, expected: Number, allowed: impl Fn(f64) -> f64) -> bool {
     match (got, expected) {
         (Number::Float(got), Number::Float(expected)) if expected.is_nan() => got.is_nan(),
         (Number::Float(got), Number::Float(expected)) if expected.is_finite() => {
-            (got - expected).abs() <= tolerance * expected.abs().max(1.0)
+            (got - expected).abs() <= allowed(expected.abs())
         }
         _ => got == expected,
     }

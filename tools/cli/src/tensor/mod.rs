@@ -6,6 +6,6 @@ mod number;
 mod print;
 mod spec;
 
-pub use compare::{compare, compare_types};
+pub use compare::{Tolerance, compare, compare_types};
 pub use print::{Printed, spell_type};
-pub use spec::{Spec, parse_type};
+pub use spec::{Reader, Spec, parse_type};

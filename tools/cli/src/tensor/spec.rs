@@ -1,13 +1,16 @@
-//! The value of `--input`: `1x3xf32=1.5`, `2x2xi32=1 2 3 4`, `@x.npy` or `2x2xbf16=@x.bin`.
+//! The value of `--input`: `1x3xf32=1.5`, `2x2xi32=1 2 3 4`, `2xf32`, `@x.npy` or `2x2xbf16=@x.bin`.
+//!
+//! `@` reads a file from its start, `+` reads what comes next in it, and `*` reads all its remaining arrays.
 
-use std::ffi::OsStr;
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use rcc_runtime::{ElementType, Tensor, TensorType};
+use rcc_runtime::{ElementType, Parameter, Tensor, TensorType};
 
 use super::{npy, number};
 
@@ -22,25 +25,134 @@ pub enum Spec {
     Whole(Tensor),
 }
 
+/// Reads the values of one flag in turn, and keeps its place in each file.
+#[derive(Default)]
+pub struct Reader<'a> {
+    /// All of the flag's values.
+    texts: &'a [OsString],
+    files: HashMap<PathBuf, BufReader<File>>,
+}
+
+/// A file's name after `@`, `+` or `*`.
+#[derive(Clone, Copy)]
+struct Mention<'a> {
+    sign: u8,
+    path: &'a Path,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(texts: &'a [OsString]) -> Self {
+        Self { texts, files: HashMap::new() }
+    }
+
+    /// The tensors of one value: any number after `*`, and otherwise one. `parameters` are those that they stand for,
+    /// if known. They give the type of a bare number, and of an array whose own type NumPy lacks.
+    pub fn read(&mut self, text: &OsStr, parameters: &[Parameter]) -> Result<Vec<Spec>> {
+        if let Some(file) = Mention::of(text.as_bytes()) {
+            let arrays =
+                self.arrays(file).with_context(|| cannot_read(file.path))?.into_iter().map(Spec::Whole);
+            let fitted = arrays.enumerate().map(|(number, array)| match parameters.get(number) {
+                Some(parameter) => array.standing_in_for(parameter.element),
+                None => Ok(array),
+            });
+            return fitted.collect();
+        }
+        let (ty, contents) = halves(text);
+        let scalar = parameters.first().filter(|it| it.shape.is_empty() && ty.parse::<f64>().is_ok());
+        let spec = match (scalar, Mention::of(contents)) {
+            (Some(&Parameter { element, .. }), _) if contents.is_empty() => {
+                Spec::from_values(TensorType { element, shape: Vec::new() }, &ty)
+            }
+            (_, Some(file)) => self.typed(file, parse_type(&ty)?).map(Spec::Whole),
+            (_, None) => Spec::from_values(parse_type(&ty)?, &String::from_utf8_lossy(contents)),
+        };
+        Ok(vec![spec?])
+    }
+
+    fn open(&mut self, Mention { sign, path }: Mention) -> Result<&mut BufReader<File>> {
+        if sign == b'@' || !self.files.contains_key(path) {
+            self.files.insert(path.into(), BufReader::new(File::open(path)?));
+        }
+        Ok(self.files.get_mut(path).expect("it is open"))
+    }
+
+    fn arrays(&mut self, mention: Mention) -> Result<Vec<Tensor>> {
+        let (file, mut arrays) = (self.open(mention)?, Vec::new());
+        if mention.sign != b'*' {
+            ensure!(mention.sign == b'@' || !file.fill_buf()?.is_empty(), "it has no further array");
+            return Ok(vec![npy::read(file)?]);
+        }
+        while !file.fill_buf()?.is_empty() {
+            arrays.push(npy::read(&mut *file)?);
+        }
+        Ok(arrays)
+    }
+
+    fn typed(&mut self, mention: Mention, ty: TensorType) -> Result<Tensor> {
+        let path = mention.path;
+        ensure!(
+            mention.sign != b'*',
+            "`*` reads arrays of any type, so it takes none: write *{}",
+            path.display()
+        );
+        if npy::is_named(path) {
+            let array = self.arrays(mention).with_context(|| cannot_read(path))?.remove(0);
+            let tensor = Spec::Whole(array).standing_in_for(ty.element)?.into_tensor()?;
+            ensure!(*tensor.ty() == ty, "{} holds {}, not {ty}", path.display(), tensor.ty());
+            return Ok(tensor);
+        }
+        // A file that is read in parts may hold more. Otherwise more bytes mean that the type is wrong.
+        let mut mentions = self.texts.iter().filter_map(|text| Mention::in_value(text));
+        let is_whole = mention.sign == b'@' && !mentions.any(|it| it.sign == b'+' && it.path == path);
+        let (needed, mut bytes) = (ty.bytes()?, Vec::new());
+        self.open(mention)
+            .and_then(|file| Ok(file.take(needed as u64 + u64::from(is_whole)).read_to_end(&mut bytes)?))
+            .with_context(|| cannot_read(path))?;
+        let found = if bytes.len() > needed { "more".into() } else { bytes.len().to_string() };
+        let left = if mention.sign == b'+' { " left" } else { "" };
+        ensure!(bytes.len() == needed, "{ty} takes {needed} bytes, but {} has {found}{left}", path.display());
+        Ok(Tensor::new(ty.element, ty.shape, bytes)?)
+    }
+}
+
+impl<'a> Mention<'a> {
+    /// `+1.5` is a number, and no file.
+    fn of(text: &'a [u8]) -> Option<Self> {
+        let (&sign, name) = text.split_first().filter(|(sign, _)| b"@+*".contains(sign))?;
+        let is_number =
+            sign == b'+' && words(&String::from_utf8_lossy(text)).all(|it| it.parse::<f64>().is_ok());
+        (!is_number).then(|| Self { sign, path: Path::new(OsStr::from_bytes(name)) })
+    }
+
+    fn in_value(text: &'a OsStr) -> Option<Self> {
+        Self::of(text.as_bytes()).or_else(|| Self::of(halves(text).1))
+    }
+}
+
+/// What comes before the first `=`, and what comes after it.
+fn halves(text: &OsStr) -> (String, &[u8]) {
+    let mut halves = text.as_bytes().splitn(2, |&byte| byte == b'=');
+    (
+        String::from_utf8_lossy(halves.next().unwrap_or_default()).trim().into(),
+        halves.next().unwrap_or_default(),
+    )
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || ",[]".contains(c)).filter(|word| !word.is_empty())
+}
+
 impl Spec {
-    /// Parses a flag's value, and reads the file that it names, if any.
+    /// Parses a value that stands alone, and reads the file that it names, if any.
     pub fn parse(text: &OsStr) -> Result<Self> {
-        if let Some(path) = file_name(text.as_bytes()) {
-            return read_npy(path).map(Self::Whole);
-        }
-        let mut halves = text.as_bytes().splitn(2, |&byte| byte == b'=');
-        let ty = parse_type(String::from_utf8_lossy(halves.next().unwrap_or_default()).trim())?;
-        let Some(contents) = halves.next() else { bail!("it has no value; write {ty}=0 for zeros") };
-        match file_name(contents) {
-            Some(path) => read_typed(path, ty).map(Self::Whole),
-            None => Self::from_values(ty, &String::from_utf8_lossy(contents)),
-        }
+        let mut specs = Reader::default().read(text, &[])?;
+        ensure!(specs.len() == 1, "it holds {} arrays, not one", specs.len());
+        Ok(specs.remove(0))
     }
 
     /// The file that a flag's value names, if any.
     pub fn file(text: &OsStr) -> Option<&Path> {
-        let text = text.as_bytes();
-        file_name(text).or_else(|| file_name(text.splitn(2, |&byte| byte == b'=').nth(1)?))
+        Some(Mention::in_value(text)?.path)
     }
 
     pub fn ty(&self) -> &TensorType {
@@ -58,7 +170,7 @@ impl Spec {
     }
 
     /// The same values as elements of this type, if theirs is the one that NumPy has in its place.
-    pub fn standing_in_for(self, element: ElementType) -> Result<Self> {
+    fn standing_in_for(self, element: ElementType) -> Result<Self> {
         match self {
             Self::Whole(tensor) if tensor.element() != element && tensor.element() == element.widened() => {
                 Ok(Self::Whole(tensor.narrowed(element)?))
@@ -68,10 +180,9 @@ impl Spec {
     }
 
     fn from_values(ty: TensorType, text: &str) -> Result<Self> {
-        let words =
-            text.split(|c: char| c.is_whitespace() || ",[]".contains(c)).filter(|word| !word.is_empty());
         let mut bytes = Vec::new();
-        for word in words {
+        // No value at all means zeros.
+        for word in words(if text.trim().is_empty() { "0" } else { text }) {
             number::parse(ty.element, word, &mut bytes)?;
         }
         let (given, needed) = (bytes.len() / ty.element.bytes(), ty.bytes()? / ty.element.bytes());
@@ -98,10 +209,6 @@ fn splat(ty: TensorType, element: &[u8]) -> Result<Tensor> {
     Ok(Tensor::new(ty.element, ty.shape, bytes)?)
 }
 
-fn file_name(text: &[u8]) -> Option<&Path> {
-    text.strip_prefix(b"@").map(|name| Path::new(OsStr::from_bytes(name)))
-}
-
 /// Reads a type such as `1x3x8x8xf32`.
 pub fn parse_type(text: &str) -> Result<TensorType> {
     let (mut shape, mut rest) = (Vec::new(), text);
@@ -123,23 +230,4 @@ pub fn parse_type(text: &str) -> Result<TensorType> {
 
 fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", path.display())
-}
-
-fn read_npy(path: &Path) -> Result<Tensor> {
-    File::open(path).map_err(Into::into).and_then(npy::read).with_context(|| cannot_read(path))
-}
-
-fn read_typed(path: &Path, ty: TensorType) -> Result<Tensor> {
-    if npy::is_named(path) {
-        let tensor = Spec::Whole(read_npy(path)?).standing_in_for(ty.element)?.into_tensor()?;
-        ensure!(*tensor.ty() == ty, "{} holds {}, not {ty}", path.display(), tensor.ty());
-        return Ok(tensor);
-    }
-    let (needed, mut bytes) = (ty.bytes()?, Vec::new());
-    File::open(path)
-        .and_then(|file| file.take(needed as u64 + 1).read_to_end(&mut bytes))
-        .with_context(|| cannot_read(path))?;
-    let found = if bytes.len() > needed { "more".into() } else { bytes.len().to_string() };
-    ensure!(bytes.len() == needed, "{ty} takes {needed} bytes, but {} has {found}", path.display());
-    Ok(Tensor::new(ty.element, ty.shape, bytes)?)
 }

@@ -38,7 +38,7 @@ fn mistakes() {
     let cases = [
         ("x.npy", "or a file such as @x.npy"),
         ("?x3xf32=1", "is not a type"),
-        ("2xf32", "write 2xf32=0"),
+        ("2xf32=*x.npy", "so it takes none"),
         ("3xf32=1 2", "needs 3 values, or one for all, but has 2"),
         ("2xi32=1.5", "\"1.5\" is not an integer"),
         ("i8=256", "256 does not fit in i8"),

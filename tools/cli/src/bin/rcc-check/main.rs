@@ -18,7 +18,7 @@ use rcc_check::data::{self, Distribution};
 use rcc_check::miopen::{Flags, Problem};
 use rcc_check::run::Compiled;
 use rcc_cli::compile::Source;
-use rcc_cli::tensor::{self, Spec};
+use rcc_cli::tensor::{self, Reader, Spec};
 use rcc_runtime::{ElementType, Tensor, TensorType};
 
 use args::{Args, Subject};
@@ -37,8 +37,13 @@ fn main() -> ExitCode {
 
 fn check_file(args: &Args, path: &Path) -> Result<bool> {
     let (source, session) = (Source::open(path)?, Session::new(args)?);
-    let parse = |text| Input::parse(text).with_context(|| format!("cannot use --input={}", text.display()));
-    let inputs = args.inputs.iter().map(|text| parse(text.as_os_str())).collect::<Result<Vec<_>>>()?;
+    let (mut reader, mut inputs) = (Reader::new(&args.inputs), Vec::new());
+    for text in &args.inputs {
+        inputs.extend(
+            Input::read(text, &mut reader)
+                .with_context(|| format!("cannot use --input={}", text.display()))?,
+        );
+    }
     let bytes = source.bytes()?;
     let Some(compiled) = session.compile(&source, &bytes)? else { return Ok(false) };
     ensure!(compiled.module.functions().next().is_some(), "{} has no function to check", source.name);
@@ -120,10 +125,10 @@ enum Input {
 }
 
 impl Input {
-    fn parse(text: &OsStr) -> Result<Self> {
-        match text.to_str().filter(|text| !text.contains(['=', '@'])) {
-            Some(ty) => tensor::parse_type(ty).map(Self::Random),
-            None => Spec::parse(text).map(Self::Given),
+    fn read(text: &OsStr, reader: &mut Reader) -> Result<Vec<Self>> {
+        match text.to_str().filter(|ty| !ty.contains('=') && Spec::file(text).is_none()) {
+            Some(ty) => Ok(vec![Self::Random(tensor::parse_type(ty)?)]),
+            None => Ok(reader.read(text, &[])?.into_iter().map(Self::Given).collect()),
         }
     }
 

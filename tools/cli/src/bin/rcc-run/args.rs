@@ -5,7 +5,9 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueHint};
+use rcc_cli::tensor::Tolerance;
 use rcc_devices::DeviceSpec;
+use rcc_runtime::ElementType;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,22 +30,26 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     pub function: Option<String>,
 
-    /// Once for each argument: 1x3xf32=1.5 (one value for all), "2x2xi32=1 2 3 4", @x.npy, or 2x2xbf16=@x.bin
+    /// Once for each argument: 1x3xf32=1.5 (one value for all), 1x3xf32 (zeros), "2x2xi32=1 2 3 4", @x.npy, or
+    /// 2x2xbf16=@x.bin. +x.npy is the next array of a file, and *x.npy all that are left
     #[arg(long = "input", value_name = "TENSOR")]
     pub inputs: Vec<OsString>,
 
-    /// Once for each result: - (print all of it), @y.npy, @y.bin (raw bytes), or empty to discard it
+    /// Once for each result: - (print all of it), @y.npy, @y.bin (raw bytes), +y.npy (append it), or empty to discard it
     #[arg(long = "output", value_name = "PLACE")]
     pub outputs: Vec<OsString>,
 
-    /// Once for each result, written as --input: fail unless the result matches
+    /// Once for each result, written as --input: fail unless the result matches. (ignored) matches any
     #[arg(long = "expected_output", alias = "expected-output", value_name = "TENSOR")]
     pub expected_outputs: Vec<OsString>,
 
     /// How far a float may be from what is expected, as a share of the larger of 1 and the expected value
     /// [default: 1e-4 for f32, 2e-3 for f16, 1.6e-2 for bf16, 1e-9 for f64]
     #[arg(long, value_name = "SHARE", requires = "expected_outputs", value_parser = tolerance)]
-    pub tolerance: Option<f64>,
+    tolerance: Option<f64>,
+
+    #[command(flatten)]
+    thresholds: Thresholds,
 
     /// auto (the best GPU, or the emulator if there is none), hip, hip://N, all (split the batch), or emu://CHIP
     #[arg(long, value_name = "DEVICE", default_value = "auto")]
@@ -79,7 +85,42 @@ pub struct Args {
     pub fresh_allocations: bool,
 }
 
+#[derive(clap::Args)]
+#[group(conflicts_with = "tolerance")]
+struct Thresholds {
+    /// Compare f32 as iree-run-module does: it may be off by this, plus --expected_rtol times the expected value.
+    /// There are such flags for f16, bf16 and f64 too
+    #[arg(long = "expected_f32_threshold", alias = "expected-f32-threshold", value_name = "ERROR", value_parser = tolerance)]
+    f32: Option<f64>,
+    #[arg(long = "expected_f16_threshold", alias = "expected-f16-threshold", hide = true, value_parser = tolerance)]
+    f16: Option<f64>,
+    #[arg(long = "expected_bf16_threshold", alias = "expected-bf16-threshold", hide = true, value_parser = tolerance)]
+    bf16: Option<f64>,
+    #[arg(long = "expected_f64_threshold", alias = "expected-f64-threshold", hide = true, value_parser = tolerance)]
+    f64: Option<f64>,
+
+    /// The share of the expected value that is added to a threshold [default: 1e-5]
+    #[arg(long = "expected_rtol", alias = "expected-rtol", value_name = "SHARE", value_parser = tolerance)]
+    relative: Option<f64>,
+}
+
 impl Args {
+    /// The defaults beside a threshold are iree-run-module's.
+    pub fn tolerance_for(&self, element: ElementType) -> Tolerance {
+        let Thresholds { f16, bf16, f32, f64, relative } = self.thresholds;
+        let (given, default) = match element {
+            ElementType::F16 => (f16, 1e-3),
+            ElementType::Bf16 => (bf16, 1e-2),
+            ElementType::F32 => (f32, 1e-4),
+            ElementType::F64 => (f64, 1e-4),
+            _ => return self.tolerance.into(),
+        };
+        match given.or(relative.and(Some(default))) {
+            Some(absolute) => Tolerance::Threshold { absolute, relative: relative.unwrap_or(1e-5) },
+            None => self.tolerance.into(),
+        }
+    }
+
     pub fn wants_profile(&self) -> bool {
         self.profile.is_some() || self.trace.is_some()
     }

@@ -6,7 +6,7 @@ mod list;
 mod profile;
 mod results;
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::Path;
 use std::process::ExitCode;
@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use rcc_cli::command::report;
 use rcc_cli::output;
 use rcc_cli::progress::Progress;
-use rcc_cli::tensor::Spec;
+use rcc_cli::tensor::{Reader, Spec};
 use rcc_devices::{DeviceSpec, Opened};
 use rcc_runtime::{ErrorKind, Executable, Memory, Module, Tensor, call_split};
 
@@ -46,13 +46,10 @@ fn read_module(path: &Path) -> Result<Module> {
 /// Every flag is checked before a device is opened or a tensor filled.
 fn run(args: &Args, module: &Module) -> Result<()> {
     let function = module.function(args.function.as_deref()).context("--function")?;
-    let mut inputs = Vec::new();
-    let (given, parameters) = (parse_tensors("--input", &args.inputs)?, function.arguments());
-    for (number, (input, text)) in given.into_iter().zip(&args.inputs).enumerate() {
-        let is_untyped_file = text.as_encoded_bytes().starts_with(b"@");
-        let element =
-            parameters.get(number).filter(|_| is_untyped_file).map_or(input.ty().element, |it| it.element);
-        inputs.push(input.standing_in_for(element).with_context(|| format!("--input={}", text.display()))?);
+    let (mut reader, mut inputs, parameters) = (Reader::new(&args.inputs), Vec::new(), function.arguments());
+    for text in &args.inputs {
+        let left = parameters.get(inputs.len()..).unwrap_or_default();
+        inputs.extend(reader.read(text, left).with_context(|| quoted("--input", text))?);
     }
     let types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
     let delivery = Delivery::new(args, function, &function.result_types(&types)?)?;
@@ -88,11 +85,10 @@ fn check_outputs(args: &Args, delivery: &Delivery) -> Result<()> {
     output::check_distinct(&outputs, &inputs)
 }
 
-fn parse_tensors(flag: &str, texts: &[OsString]) -> Result<Vec<Spec>> {
-    /// An error quotes this much of a value, which may spell out a whole tensor.
+/// A flag as an error names it. Its value may spell out a whole tensor.
+fn quoted(flag: &str, text: &OsStr) -> String {
     const QUOTED_CHARS: usize = 200;
-    let start = |text: &OsString| text.to_string_lossy().chars().take(QUOTED_CHARS).collect::<String>();
-    texts.iter().map(|text| Spec::parse(text).with_context(|| format!("{flag}={}", start(text)))).collect()
+    format!("{flag}={}", text.to_string_lossy().chars().take(QUOTED_CHARS).collect::<String>())
 }
 
 fn open_devices(args: &Args, module: &Module) -> Result<Opened> {

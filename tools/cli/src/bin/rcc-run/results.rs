@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use rcc_cli::output;
-use rcc_cli::tensor::{Printed, Spec, compare, compare_types, npy, spell_type};
+use rcc_cli::tensor::{Printed, Reader, Spec, Tolerance, compare, compare_types, npy, spell_type};
 use rcc_runtime::{Function, Sign, Tensor, TensorType};
 
 use crate::args::Args;
@@ -18,25 +18,31 @@ const PREVIEW_ELEMENTS: usize = 1024;
 
 enum Destination {
     Discard,
-    Print { limit: usize },
+    Print {
+        limit: usize,
+    },
     File(PathBuf),
+    /// The end of a file, which an earlier result may have begun.
+    End(PathBuf),
 }
 
 /// The flags about results, checked before the run so that a slip does not waste it.
 pub struct Delivery {
     destinations: Vec<Destination>,
     signs: Vec<Sign>,
-    expected: Vec<Spec>,
-    tolerance: Option<f64>,
+    /// `None` for a result that is ignored.
+    expected: Vec<Option<Spec>>,
+    tolerances: Vec<Tolerance>,
 }
 
 impl Delivery {
     /// `types` are those of the results that the call will give.
     pub fn new(args: &Args, function: Function, types: &[TensorType]) -> Result<Self> {
-        for (flag, given) in [("--output", &args.outputs), ("--expected_output", &args.expected_outputs)] {
-            let count = given.len();
+        let expected = expected(args, function)?;
+        let flags = [("--output", &args.outputs), ("--expected_output", &args.expected_outputs)];
+        for ((flag, given), count) in flags.into_iter().zip([args.outputs.len(), expected.len()]) {
             ensure!(
-                count == 0 || count == types.len(),
+                given.is_empty() || count == types.len(),
                 "{function} needs one {flag} for each result, but has {count}"
             );
         }
@@ -46,20 +52,26 @@ impl Delivery {
         if args.outputs.is_empty() && args.expected_outputs.is_empty() {
             destinations.resize_with(types.len(), || Destination::Print { limit: PREVIEW_ELEMENTS });
         }
-        let expected = crate::parse_tensors("--expected_output", &args.expected_outputs)?;
         for (index, (ty, expected)) in types.iter().zip(&expected).enumerate() {
+            let Some(expected) = expected else { continue };
             compare_types(ty, expected.ty()).with_context(|| format!("result {index} cannot match"))?;
         }
         let signs = function.result_labels().iter().map(|label| label.sign).collect();
-        Ok(Self { destinations, signs, expected, tolerance: args.tolerance })
+        let tolerances = types.iter().map(|ty| args.tolerance_for(ty.element)).collect();
+        Ok(Self { destinations, signs, expected, tolerances })
     }
 
     /// The files that it will write.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.destinations.iter().filter_map(|destination| match destination {
-            Destination::File(path) => Some(path.as_path()),
-            _ => None,
-        })
+        let mut files = Vec::new();
+        for destination in &self.destinations {
+            match destination {
+                Destination::End(path) if files.contains(&path.as_path()) => {}
+                Destination::File(path) | Destination::End(path) => files.push(path.as_path()),
+                Destination::Discard | Destination::Print { .. } => {}
+            }
+        }
+        files.into_iter()
     }
 
     /// Results are saved even if they do not match, so that they can be inspected.
@@ -73,8 +85,8 @@ impl Delivery {
         }
         out.flush()?;
         for (index, (result, expected)) in results.iter().zip(self.expected).enumerate() {
-            let sign = self.signs[index];
-            compare(result, &expected.into_tensor()?, sign, self.tolerance)
+            let (Some(expected), sign) = (expected, self.signs[index]) else { continue };
+            compare(result, &expected.into_tensor()?, sign, self.tolerances[index])
                 .with_context(|| format!("result {index} does not match"))?;
             writeln!(out, "result {index} matches: {}", spell_type(result, sign))?;
         }
@@ -82,19 +94,37 @@ impl Delivery {
     }
 
     fn save(&self, results: &[Tensor]) -> Result<()> {
-        let mut files = Vec::new();
+        let (mut files, mut ends) = (Vec::<(&Path, Cow<[u8]>)>::new(), Vec::new());
         for ((tensor, &sign), destination) in results.iter().zip(&self.signs).zip(&self.destinations) {
-            if let Destination::File(path) = destination {
-                let contents: Cow<[u8]> = if npy::is_named(path) {
-                    npy::write(tensor, sign)?.into()
-                } else {
-                    tensor.bytes().into()
-                };
-                files.push((path.as_path(), contents));
+            let (Destination::File(path) | Destination::End(path)) = destination else { continue };
+            let contents =
+                if npy::is_named(path) { npy::write(tensor, sign)?.into() } else { tensor.bytes().into() };
+            match (files.iter_mut().chain(&mut ends).find(|(other, _)| other == path), destination) {
+                (Some((_, begun)), _) => begun.to_mut().extend_from_slice(Cow::as_ref(&contents)),
+                (None, Destination::End(_)) => ends.push((path, contents)),
+                (None, _) => files.push((path, contents)),
             }
         }
-        output::write_all(&files)
+        output::write_all(&files)?;
+        ends.iter().try_for_each(|(path, contents)| output::append(path, contents))
     }
+}
+
+fn expected(args: &Args, function: Function) -> Result<Vec<Option<Spec>>> {
+    let (mut reader, mut expected) = (Reader::new(&args.expected_outputs), Vec::new());
+    for text in &args.expected_outputs {
+        if text == "(ignored)" {
+            expected.push(None);
+            continue;
+        }
+        // An array keeps its own type, since narrowing it would hide a difference.
+        let is_file = Spec::file(text).is_some();
+        let scalar = function.results().into_iter().nth(expected.len()).filter(|_| !is_file);
+        let specs =
+            reader.read(text, scalar.as_slice()).with_context(|| crate::quoted("--expected_output", text))?;
+        expected.extend(specs.into_iter().map(Some));
+    }
+    Ok(expected)
 }
 
 impl Destination {
@@ -102,10 +132,10 @@ impl Destination {
         match text.as_bytes() {
             b"" => Ok(Self::Discard),
             b"-" => Ok(Self::Print { limit: usize::MAX }),
-            [b'@', name @ ..] if !name.is_empty() => {
+            [sign @ (b'@' | b'+'), name @ ..] if !name.is_empty() => {
                 let path = std::path::absolute(Path::new(OsStr::from_bytes(name)))?;
                 output::check_path(&path)?;
-                Ok(Self::File(path))
+                Ok(if *sign == b'@' { Self::File(path) } else { Self::End(path) })
             }
             _ => bail!("expected -, or a file after an @, as in --output=@y.npy"),
         }

@@ -67,6 +67,9 @@ pub struct Args {
     iree_hal_target_backends: Option<String>,
     #[arg(long, hide = true, value_parser = ["hip"])]
     iree_hal_target_device: Option<String>,
+    // rcc has one level.
+    #[arg(long, hide = true, value_parser = ["O0", "O1", "O2", "O3", "Os", "Oz"])]
+    iree_opt_level: Option<String>,
 }
 
 impl Args {

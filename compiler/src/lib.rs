@@ -60,7 +60,7 @@ pub use tuning::Tuning;
 #[doc(hidden)]
 pub mod tools {
     pub use crate::input::parse_syntax;
-    pub use crate::pipeline::{candidates, objects, sample};
+    pub use crate::pipeline::{candidates, may_name_objects, objects, sample};
     pub use crate::sample::{Launch, Sample};
     pub use crate::tuning::Entry;
 }

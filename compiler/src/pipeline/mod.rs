@@ -20,7 +20,7 @@ use melior::ir::Module;
 pub use run::Observer;
 use run::{Run, Stop};
 use schedule::Scheduled;
-pub use tools::{candidates, objects, sample};
+pub use tools::{candidates, may_name_objects, objects, sample};
 
 use crate::diagnostic::Diagnostic;
 use crate::dump::{self, Contents};

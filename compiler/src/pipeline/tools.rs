@@ -13,10 +13,15 @@ use crate::options::Options;
 use crate::sample::Sample;
 use crate::tuning::{self, Entry};
 
+/// False if the source surely has no user's kernel. It parses nothing.
+pub fn may_name_objects(source: &[u8]) -> bool {
+    let mentions = |bytes: &[u8]| memchr::memmem::find(bytes, input::USER_KERNEL.as_bytes()).is_some();
+    mentions(source) || mentions(input::decode(source).as_bytes())
+}
+
 /// The files that compiling this source would read for users' kernels.
 pub fn objects(name: &str, source: &[u8], options: &Options) -> Result<Vec<PathBuf>, Diagnostic> {
-    let mentions = |bytes: &[u8]| memchr::memmem::find(bytes, input::USER_KERNEL.as_bytes()).is_some();
-    if !mentions(source) && !mentions(input::decode(source).as_bytes()) {
+    if !may_name_objects(source) {
         return Ok(Vec::new());
     }
     parallel::on_deep_stack(|| {

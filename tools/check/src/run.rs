@@ -1,6 +1,8 @@
 //! Compiles a module, runs one of its functions, and compares the results with the reference.
 
-use std::collections::VecDeque;
+use std::cell::RefCell;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::fmt;
 use std::time::Duration;
 
@@ -8,7 +10,9 @@ use rcc_compiler::tools::{self, Launch, Sample};
 use rcc_compiler::{Compilation, Diagnostic, KernelReport, Options};
 use rcc_devices::Opened;
 use rcc_emulator::Choice;
-use rcc_runtime::{Asserts, LaunchReport, LoadOptions, Memory, Module, Tensor, TensorType};
+use rcc_runtime::{
+    Asserts, Device, Executable, LaunchReport, LoadOptions, Memory, Module, Tensor, TensorType,
+};
 
 use crate::card::Card;
 use crate::compare::{Comparison, ShapeMismatch, compare};
@@ -17,7 +21,8 @@ use crate::reference::{self, Allowance, Expected, Undefined};
 /// A source, and what rcc made of it.
 pub struct Compiled<'a> {
     source: &'a [u8],
-    options: &'a Options,
+    /// They name the source's own folder among those for objects.
+    options: Options,
     /// Its `output` has become `module`.
     pub compilation: Compilation,
     pub module: Module,
@@ -41,6 +46,7 @@ pub struct Run {
     pub coverage: Option<Coverage>,
     /// The card whose own arithmetic the results may show.
     pub card: Option<Card>,
+    device: Device,
 }
 
 /// The part of a call that is checked.
@@ -79,6 +85,8 @@ impl<'a> Compiled<'a> {
     pub fn new(name: &str, source: &'a [u8], options: &'a Options) -> Result<Self, Error> {
         let mut compilation = rcc_compiler::compile(name, source, options)?;
         let module = Module::from_owned_bytes(std::mem::take(&mut compilation.output))?;
+        let mut options = options.clone();
+        options.object_dirs = options.object_folders(name);
         Ok(Self { source, options, compilation, module })
     }
 
@@ -112,7 +120,7 @@ impl<'a> Compiled<'a> {
             }
         }
         let card = self.card(on, &kernels);
-        Ok(Run { results, kernels, time, coverage, card })
+        Ok(Run { results, kernels, time, coverage, card, device: device.clone() })
     }
 
     /// Whatever is reached through HIP counts as a card, since HIP cannot say how a device adds.
@@ -131,9 +139,22 @@ impl<'a> Compiled<'a> {
         let function = self.module.function(Some(call.function))?;
         function.check_call(&types_of(call.arguments), &types_of(&run.results))?;
         let (source, points) = (self.plain_source(), run.points());
+        let loaded = RefCell::default();
+        let device = |source: &str, arguments: &[Tensor]| {
+            self.call_alone(source, arguments, &run.device, &mut loaded.borrow_mut())
+                .map_err(|it| it.to_string())
+        };
         let expect = |drift, undefined| {
             let allowance = Allowance { card: run.card, drift };
-            reference::compute_with(&source, call.function, call.arguments, points, allowance, undefined)
+            reference::compute_with(
+                &source,
+                call.function,
+                call.arguments,
+                points,
+                allowance,
+                undefined,
+                Some(&device),
+            )
         };
         let comparisons = run.compare(&expect(false, Undefined::Nearest)?)?;
         if are_right(&comparisons) {
@@ -154,6 +175,35 @@ impl<'a> Compiled<'a> {
             Some(result) => Err(Error::Undefined(result)),
             None => Ok(comparisons),
         }
+    }
+
+    /// Runs a module that the reference wrote around one call of a user's kernel.
+    fn call_alone(
+        &self,
+        source: &str,
+        arguments: &[Tensor],
+        device: &Device,
+        loaded: &mut HashMap<String, Executable>,
+    ) -> Result<Vec<Tensor>, Error> {
+        let executable = match loaded.entry(source.into()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let mut options = self.options.clone();
+                options.targets.retain(|target| target.name() == device.chip());
+                place.insert(device.load(&Compiled::new("", source.as_bytes(), &options)?.module)?)
+            }
+        };
+        Ok(executable.call(executable.module().function(None)?.name(), arguments)?)
+    }
+
+    /// The symbols of the users' kernels in a function. Its reference takes their results as given.
+    pub fn user_kernels(&self, function: &str) -> BTreeSet<&str> {
+        let plans = self.module.bundle().targets[0].plans.iter().filter(|plan| plan.name == function);
+        plans
+            .flat_map(|plan| plan.launches())
+            .filter(|it| it.object.is_some())
+            .map(|it| &*it.kernel)
+            .collect()
     }
 
     /// The source in UTF-8, unless it is bytecode.

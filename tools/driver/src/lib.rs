@@ -25,6 +25,10 @@ pub struct Flags {
     #[arg(long, global = true, value_name = "DIR", aliases = ["iree-hip-bc-dir", "iree-rocm-bc-dir"])]
     device_libs: Option<PathBuf>,
 
+    /// A folder to search for the objects of users' kernels, after the source's own. It may be repeated
+    #[arg(long, global = true, value_name = "DIR")]
+    object_dir: Vec<PathBuf>,
+
     /// The most threads to compile with [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -65,6 +69,7 @@ impl Flags {
         options.use_direct_convolution = self.use_direct_convolution;
         options.tuning = self.tuning.as_deref().map(read_tuning).transpose()?;
         options.device_libs = self.device_libs.clone();
+        options.object_dirs = self.object_dir.clone();
         options.threads = self.jobs;
         Ok(options)
     }

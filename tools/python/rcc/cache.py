@@ -33,6 +33,17 @@ def device_library_digest(folder: str | os.PathLike[str] | None, fallback: Path)
     return hashlib.sha256(library.read_bytes()).hexdigest() if library else None
 
 
+def digests(files: list[Path]) -> list[str | None]:
+    """A hash of each file, or None for one that cannot be read."""
+
+    def digest(file: Path) -> str | None:
+        with contextlib.suppress(OSError):
+            return hashlib.sha256(file.read_bytes()).hexdigest()
+        return None
+
+    return [digest(file) for file in files]
+
+
 def read(path: Path) -> Module | None:
     """The module in an entry, if there is a sound one."""
     try:

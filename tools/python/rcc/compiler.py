@@ -32,6 +32,7 @@ def compile(
     *,
     device: str | None = None,
     device_libs: str | os.PathLike[str] | None = None,
+    object_dirs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     cache: bool = True,
 ) -> Module:
     """Compiles MLIR in the linalg or torch dialect, or an ONNX file. The last two need torch-mlir.
@@ -39,31 +40,33 @@ def compile(
     `source` is MLIR's text or bytecode, or the path of a .mlir, .mlirbc or .onnx file.
     `target` names chips or products, as `rcc --target` does. "native" means the chips of `device`.
     `device_libs` is the folder of ocml.bc. By default the usual places are tried, then rcc's own copy.
+    `object_dirs` are searched for the objects of users' kernels, after the source's own folder.
     """
     names = target.split(",") if isinstance(target, str) else list(target)
     targets = _native.resolve_targets(names, device or default_device())
     if isinstance(source, str) and "\n" not in source and source.lower().endswith(_SUFFIXES):
         source = Path(source)
     name, linalg, blobs = _read(source)
-    entry = None
+    folders = [object_dirs] if isinstance(object_dirs, (str, os.PathLike)) else list(object_dirs)
+    objects = _native.find_objects(name, linalg, folders) if cache else []
+    entry, contents = None, bundles.digests(objects)
     if cache:
         weights = [hashlib.sha256(it).hexdigest() for it in blobs.values()]
-        entry = bundles.entry(
-            linalg, (targets, bundles.device_library_digest(device_libs, _OWN_DEVICE_LIBS), weights)
-        )
+        library = bundles.device_library_digest(device_libs, _OWN_DEVICE_LIBS)
+        entry = bundles.entry(linalg, (targets, library, weights, contents))
     if entry and (module := bundles.read(entry)):
         return module
 
     # The compiler takes the source out of the list, so that its weights can be freed.
     held = [linalg]
     del linalg
-    bundle, diagnostics = _native.compile(name, held, _drain(blobs), targets, device_libs, _OWN_DEVICE_LIBS)
+    bundle, diagnostics = _native.compile(name, held, _drain(blobs), targets, device_libs, _OWN_DEVICE_LIBS, folders)
     while diagnostics and (isinstance(source, Generated) or _is_onnx(source)):
         logging.getLogger("rcc").info("%s", diagnostics.pop(0))
     for diagnostic in diagnostics:
         warnings.warn(CompileWarning(diagnostic), stacklevel=2)
-    # A hit would silence the warnings.
-    if entry and not diagnostics:
+    # A hit would silence the warnings. An object may have been rebuilt meanwhile.
+    if entry and not diagnostics and bundles.digests(objects) == contents:
         bundles.write(entry, bundle)
     return Module(bundle)
 

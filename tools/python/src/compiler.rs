@@ -90,6 +90,7 @@ fn chips_of(spec: &DeviceSpec) -> PyResult<Vec<String>> {
 /// The bundle, and any warnings and remarks. `blobs` gives the name and bytes of each `dense_resource` whose
 /// data is not in the source. The source is taken out of `held`, so that it can be freed once it is parsed.
 #[pyfunction]
+#[allow(clippy::too_many_arguments)]
 pub fn compile(
     py: Python,
     name: &str,
@@ -98,12 +99,14 @@ pub fn compile(
     targets: Vec<String>,
     device_libs: Option<PathBuf>,
     fallback_device_libs: PathBuf,
+    object_dirs: Vec<PathBuf>,
 ) -> PyResult<(Vec<u8>, Vec<Diagnostic>)> {
     let mut options = Options::new(parse_targets(&targets)?);
     for blob in blobs {
         let (name, bytes): (String, PyBackedBytes) = blob?.extract()?;
         options.blobs.push((name, bytes.to_vec().into()));
     }
+    options.object_dirs = object_dirs;
     options.device_libs = device_libs;
     options.fallback_device_libs = Some(fallback_device_libs);
     let given: PyBackedBytes = held.call_method0("pop")?.extract()?;
@@ -118,6 +121,20 @@ pub fn compile(
         compiled.output,
         compiled.diagnostics.into_iter().map(|it| Diagnostic::new(it, name, source)).collect(),
     ))
+}
+
+/// The files that `compile` would read for users' kernels.
+#[pyfunction]
+pub fn find_objects(
+    py: Python,
+    name: &str,
+    source: &[u8],
+    object_dirs: Vec<PathBuf>,
+) -> PyResult<Vec<PathBuf>> {
+    let mut options = Options::new([]);
+    options.object_dirs = object_dirs;
+    py.detach(|| rcc_compiler::tools::objects(name, source, &options))
+        .map_err(|error| compile_error(error, name, source))
 }
 
 /// The ocml.bc that `compile` would link, if there is one.

@@ -13,7 +13,7 @@ mod runtime;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::compiler::{Diagnostic, compile, find_device_library, resolve_targets};
+    use crate::compiler::{Diagnostic, compile, find_device_library, find_objects, resolve_targets};
     #[pymodule_export]
     use crate::context::{Context, Program};
     #[pymodule_export]

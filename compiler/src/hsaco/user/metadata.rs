@@ -148,7 +148,7 @@ impl Argument {
             ("global_buffer", Some("write_only")) => "a pointer that it only writes through".into(),
             ("global_buffer", Some("read_only")) => "a pointer that it only reads through".into(),
             ("global_buffer", _) => "a pointer".into(),
-            ("by_value", _) => format!("a {}-byte value", self.bytes),
+            ("by_value", _) => format!("a value of {}", counted_bytes(self.bytes)),
             (kind, _) => format!("{kind:?}"),
         }
     }
@@ -157,7 +157,11 @@ impl Argument {
 fn describe(parameter: Parameter) -> String {
     match parameter {
         Parameter::Tensor => "a tensor".into(),
-        Parameter::Scalar(element) => format!("a {}-byte {element}", element.bytes()),
+        Parameter::Scalar(element) => format!("a scalar {element} of {}", counted_bytes(element.bytes())),
         Parameter::Result => "a result".into(),
     }
+}
+
+fn counted_bytes(count: usize) -> String {
+    format!("{count} byte{}", if count == 1 { "" } else { "s" })
 }

@@ -3,7 +3,7 @@
 use melior::Context;
 use melior::ir::attribute::StringAttribute;
 use melior::ir::operation::{OperationLike, OperationMutLike};
-use melior::ir::{Attribute, Module, Value, ValueLike};
+use melior::ir::{Attribute, Module, TypeLike, Value, ValueLike};
 use mlir_sys as sys;
 use rcc_runtime::ElementType;
 
@@ -65,7 +65,7 @@ fn make_dense(constant: Op) {
 /// A tensor's encoding means nothing to rcc. A constant keeps its own, and is cast.
 pub(super) fn drop_encodings<'c>(editor: &Editor<'c>, function: Op<'c, '_>) {
     let plain = |value: Value<'c, '_>| {
-        edit::shape(value.r#type())?;
+        edit::shape(value.r#type()).filter(|_| value.r#type().is_tensor())?;
         Some(editor.parse_type(&edit::shaped("tensor", value.r#type()))).filter(|&ty| ty != value.r#type())
     };
     for argument in edit::arguments(edit::body(function)) {

@@ -7,6 +7,7 @@ use std::slice;
 
 use half::bf16;
 use itertools::Itertools;
+use melior::ir::operation::OperationLike;
 use melior::ir::r#type::FunctionType;
 use melior::ir::{Module, Type};
 use melior::{Context, StringRef};
@@ -67,9 +68,14 @@ pub(super) fn add_entry<'c>(context: &'c Context, module: &Module<'c>, signature
     // The first declaration is there only so that the text is valid by itself.
     editor.erase(editor.append(module, &text));
     // Upstream's inliner would pass over a function that casts to or from `ui8` and the like.
-    let call = edit::ops_named(module.as_operation(), &["func.call"])[0];
+    let call = edit::ops_named(module.as_operation(), &["func.call"]).into_iter().find(calls_subject);
+    let call = call.expect("the entry point calls the function");
     editor.replace_results(call, &editor.unwrap(edit::body(subject), call, &edit::operands(call)));
     editor.erase(subject);
+}
+
+fn calls_subject(call: &edit::Op) -> bool {
+    call.attribute("callee").is_ok_and(|callee| callee.to_string() == format!("@{SUBJECT}"))
 }
 
 /// Text that passes result `n` to [`receive`], as a dense memref of the type `unranked`.
@@ -134,15 +140,29 @@ fn descriptor(tensor: &Tensor) -> Vec<usize> {
 /// `descriptor` is that of a dense memref of this rank, with the elements of result `number`.
 unsafe extern "C" fn receive(results: &mut Results, number: usize, rank: usize, descriptor: *const usize) {
     let (element, runs) = &mut results[number];
+    // SAFETY: promised by the caller. The memref stays alive during this call.
+    unsafe {
+        let (ty, start, length) = memref(*element, rank, descriptor);
+        runs.push(data::holding(&ty, slice::from_raw_parts(start, length).to_vec()));
+    }
+}
+
+/// The type of a memref, and the start and the length of its bytes.
+///
+/// # Safety
+/// `descriptor` is that of a dense memref of this rank.
+pub(super) unsafe fn memref(
+    element: ElementType,
+    rank: usize,
+    descriptor: *const usize,
+) -> (TensorType, *mut u8, usize) {
     // SAFETY: the words are laid out as in `descriptor`.
     let words = unsafe { slice::from_raw_parts(descriptor, 3 + rank) };
-    let ty = TensorType { element: *element, shape: words[3..].to_vec() };
-    let bytes = match ty.bytes() {
-        Ok(0) | Err(_) => Vec::new(),
-        // SAFETY: the memref is dense, and stays alive during this call.
-        Ok(length) => unsafe { slice::from_raw_parts(words[1] as *const u8, length) }.to_vec(),
-    };
-    runs.push(data::holding(&ty, bytes));
+    let ty = TensorType { element, shape: words[3..].to_vec() };
+    match ty.bytes() {
+        Ok(0) | Err(_) => (ty, std::ptr::dangling_mut(), 0),
+        Ok(length) => (ty, words[1] as *mut u8, length),
+    }
 }
 
 /// LLVM calls these two, which libgcc has only from version 13. A bf16 is returned in the low bits of a float
@@ -174,7 +194,7 @@ impl Engine {
         (!raw.ptr.is_null()).then(|| Self(raw))
     }
 
-    fn define(&self, name: &str, function: *mut ()) {
+    pub fn define(&self, name: &str, function: *mut ()) {
         // SAFETY: the engine only records the address.
         unsafe {
             sys::mlirExecutionEngineRegisterSymbol(self.0, StringRef::new(name).to_raw(), function.cast())

@@ -22,6 +22,7 @@ mod scalars;
 mod small_floats;
 mod sums;
 mod tensors;
+mod user;
 mod widen;
 
 use std::cell::RefCell;
@@ -53,6 +54,8 @@ pub enum Error {
     Dump,
     #[error("the CPU reference cannot be computed: {0}")]
     Failed(String),
+    #[error("on the CPU reference's operands, the kernel {0}")]
+    UserKernel(String),
 }
 
 /// One result of a function, or the chosen elements of one.
@@ -100,10 +103,11 @@ pub fn compute(
     arguments: &[Tensor],
     points: Option<&[Vec<usize>]>,
 ) -> Result<Vec<Expected>, Error> {
-    compute_with(source, function, arguments, points, Allowance::default(), Undefined::Nearest)
+    compute_with(source, function, arguments, points, Allowance::default(), Undefined::Nearest, None)
 }
 
-/// As [`compute`], with a wider tolerance for sums, and a choice of what undefined ops give.
+/// As [`compute`], with a wider tolerance for sums, and a choice of what undefined ops give. `device` runs
+/// users' kernels.
 pub(crate) fn compute_with(
     source: &[u8],
     function: &str,
@@ -111,6 +115,7 @@ pub(crate) fn compute_with(
     points: Option<&[Vec<usize>]>,
     allowance: Allowance,
     undefined: Undefined,
+    device: Option<user::Device>,
 ) -> Result<Vec<Expected>, Error> {
     let session = Session::new();
     let mut whole =
@@ -120,6 +125,8 @@ pub(crate) fn compute_with(
     }
     session.run(&mut whole, "inline{default-pipeline=}")?;
     let mut module = isolate::isolate(&session.context, &whole, function)?;
+    let host = user::Host::new(device);
+    host.take_calls(&session.context, &whole, &module)?;
     simplify(&session, &mut module, undefined)?;
     let signature = rewrite(&session.context, &module, points.is_some(), allowance);
     session.run(&mut module, widen::CLEAN_UP)?;
@@ -140,7 +147,9 @@ pub(crate) fn compute_with(
     session.run(&mut module, jit::LOWER)?;
 
     let engine = session.check(jit::Engine::new(&module, if optimise { 2 } else { 0 }))?;
+    host.define_callbacks(&engine);
     let runs = session.check(jit::run(&engine, signature, &arguments))?;
+    host.finish()?;
     Ok(runs.into_iter().map(Expected::of_runs).collect())
 }
 

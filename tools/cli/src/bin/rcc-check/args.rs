@@ -43,7 +43,8 @@ pub struct Args {
     #[arg(long = "input", value_name = "TENSOR")]
     pub inputs: Vec<OsString>,
 
-    /// If FILE is a dump, such as an edited `rcc --emit=config`: the module that it came from
+    /// If FILE is a dump, such as an edited `rcc --emit=config`: the module that it came from. If FILE has a
+    /// user's kernel: the same function without it
     #[arg(long, value_name = "FILE")]
     pub reference: Option<PathBuf>,
 

@@ -114,6 +114,25 @@ impl<'a> Session<'a> {
             return Ok(true);
         }
 
+        if call.sample.is_some() && run.coverage.is_none() {
+            row("sample", "none: a function with a loop, a branch or a user's kernel is checked whole")?;
+        }
+        for kernel in demand.original.unwrap_or(compiled).user_kernels(call.function) {
+            let faults = if opened.emulator.is_some() { "its accesses and races, " } else { "" };
+            row(
+                "unchecked",
+                format_args!(
+                    "the values that {kernel:?} computes, which the reference takes from the kernel itself"
+                ),
+            )?;
+            row(
+                "",
+                format_args!(
+                    "checked are {faults}that it leaves its operands alone, and all that rcc generated"
+                ),
+            )?;
+            row("", "to check its values too, name the same function in plain MLIR with --reference=FILE")?;
+        }
         if let Some(card) = run.card {
             row("tolerance", format_args!("allows for {card}"))?;
         }

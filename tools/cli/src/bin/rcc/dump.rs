@@ -33,7 +33,9 @@ impl DumpFolder {
         if let Some(tuning) = &options.tuning {
             folder.write(TUNING, tuning.to_string().as_bytes())?;
         }
-        folder.write(SCRIPT, &script(copy, options)?)?;
+        let has_objects = rcc_compiler::tools::may_name_objects(&bytes);
+        let object_dirs = if has_objects { options.object_folders(&source.name) } else { Vec::new() };
+        folder.write(SCRIPT, &script(copy, options, &object_dirs)?)?;
         fs::set_permissions(path.join(SCRIPT), Permissions::from_mode(0o755))?;
         Ok(Self(folder))
     }
@@ -81,7 +83,7 @@ fn harmless(part: &str) -> String {
 }
 
 /// It runs in its own folder, so it still works after being sent elsewhere, with `RCC` set.
-fn script(source: &str, options: &Options) -> Result<Vec<u8>> {
+fn script(source: &str, options: &Options, object_dirs: &[PathBuf]) -> Result<Vec<u8>> {
     let quote = |path: &Path| shlex::bytes::try_quote(path.as_os_str().as_bytes()).map(Vec::from);
     let version = env!("CARGO_PKG_VERSION");
     let mut script =
@@ -97,6 +99,9 @@ fn script(source: &str, options: &Options) -> Result<Vec<u8>> {
     }
     if let Some(folder) = &options.device_libs {
         script.extend([b" --device-libs=", &*quote(&std::path::absolute(folder)?)?].concat());
+    }
+    for folder in object_dirs {
+        script.extend([b" --object-dir=", &*quote(&std::path::absolute(folder.join("."))?)?].concat());
     }
     script.extend(b" \"$@\"\n");
     Ok(script)

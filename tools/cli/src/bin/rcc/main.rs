@@ -60,7 +60,10 @@ fn run(args: &Args) -> Result<ExitCode> {
     };
 
     match destination {
-        Destination::File(path) => output::write(path, &compiled.output)?,
+        Destination::File(path) => {
+            output::check_distinct(&[path], &Vec::from_iter(compiled.objects.iter().map(PathBuf::as_path)))?;
+            output::write(path, &compiled.output)?
+        }
         Destination::Stdout => print(&compiled.output)?,
         Destination::Nowhere => {}
     }

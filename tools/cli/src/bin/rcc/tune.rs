@@ -122,6 +122,7 @@ impl<'a> Bench<'a> {
         options: &Options,
     ) -> Result<Self> {
         let mut options = options.clone();
+        options.object_dirs = options.object_folders(name);
         let device = rcc_devices::open(&flags.device, module)?;
         device.notice.iter().for_each(|notice| report(format_args!("note: {notice}")));
         ensure!(!device.is_sampling(), "RCC_EMU_SAMPLE is set, so the winners could not be checked");
@@ -173,7 +174,10 @@ impl<'a> Bench<'a> {
         for _ in 0..if self.device.is_emulated() { 1 } else { CALLS_ON_HARDWARE } {
             let mut times = HashMap::<&String, Duration>::new();
             executable.call_traced(&self.function, &self.arguments, |launch| {
-                *times.entry(origins[launch.kernel]).or_default() += launch.time;
+                // A user's kernel has no schedule.
+                if let Some(origin) = origins.get(launch.kernel) {
+                    *times.entry(origin).or_default() += launch.time;
+                }
             })?;
             for (kernel, time) in times {
                 least.entry(kernel.clone()).and_modify(|least| *least = time.min(*least)).or_insert(time);

@@ -4,7 +4,7 @@ use inkwell::attributes::AttributeLoc;
 use inkwell::module::{FlagBehavior, Linkage, Module};
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::TargetMachine;
-use inkwell::values::{AnyValue, BasicValue, FunctionValue};
+use inkwell::values::{AnyValue, BasicValue, FunctionValue, GlobalValue};
 use itertools::Itertools;
 
 use super::ocml::{self, name_of};
@@ -15,6 +15,8 @@ use crate::ir::UserKernel;
 
 /// LLVM's number for the calling convention `amdgpu_kernel`.
 const KERNEL_CONVENTION: u32 = 91;
+/// The address space of `__shared__`.
+const LDS: u16 = 3;
 const VERSION_FLAG: &str = "amdhsa_code_object_version";
 /// Words in the names of the intrinsics whose meaning depends on the size of a wave.
 const CROSS_LANE: [&str; 10] = [
@@ -79,6 +81,17 @@ pub(crate) fn retarget<'s>(
             chip.name
         );
         return Err(refusal(reason).help(format!("build it with `--offload-arch={}`", chip.name)));
+    }
+    // The metadata would show it only if the kernel had hidden arguments.
+    let is_dynamic_lds = |global: &GlobalValue| {
+        let address = global.as_pointer_value();
+        global.is_declaration()
+            && address.get_type().get_address_space() == LDS.into()
+            && address.get_first_use().is_some()
+    };
+    if module.get_globals().any(|global| is_dynamic_lds(&global)) {
+        return Err(refusal("it uses dynamic LDS, but rcc gives none".into())
+            .help("give its `__shared__` array a size"));
     }
     Ok((module, machine))
 }

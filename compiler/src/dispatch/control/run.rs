@@ -156,6 +156,7 @@ fn side_by_side(first: Kernel, second: Kernel) -> Result<Kernel, (Kernel, Kernel
     let is_stored = |tensor| both.stores.iter().any(|store| store.tensor == tensor);
     let fits = first.parallel == second.parallel
         && both.reductions().is_empty()
+        && !both.stores.iter().any(Store::scatters)
         && both.stores.iter().map(|store| store.tensor).all_unique()
         && !both.loads().into_iter().any(|(tensor, _)| is_stored(tensor))
         && code_weight(&both.nodes()) <= MAX_KERNEL_WEIGHT;

@@ -84,7 +84,9 @@ fn pays(chain: &Chain, pooled: f64) -> bool {
         let terms = layer.terms as f64 * layer.width as f64;
         let is_pooling = layer.reduction.factors().is_none();
         weights += if is_pooling { 0.0 } else { terms };
-        if terms > MAX_TERMS * if samples.range().min >= MANY_SAMPLES { 2.0 } else { 1.0 } {
+        // At batch 1 the next product's pixels look like samples, and each would pool the whole image again.
+        let is_repeated = chain.samples.iter().any(|(id, _)| !layer.reduction.outer_loops().contains(id));
+        if is_repeated || terms > MAX_TERMS * if samples.range().min >= MANY_SAMPLES { 2.0 } else { 1.0 } {
             return false;
         }
     }

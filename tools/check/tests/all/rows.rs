@@ -1,5 +1,5 @@
-//! Random norms, softmaxes, argmaxes and transposes, in any layout, on random chips. [`crate::seeds`] says how cases
-//! are chosen.
+//! Random norms, softmaxes, argmaxes, transposes and squeeze-and-excites, in any layout, on random chips.
+//! [`crate::seeds`] says how cases are chosen.
 
 use std::fs;
 use std::path::Path;
@@ -45,6 +45,11 @@ fn random_argmaxes_keep_their_ties_and_nans_when_shared() {
 #[test]
 fn random_transposes_are_right() {
     check_cases("transpose", 12, transpose);
+}
+
+#[test]
+fn random_squeezes_and_excites_are_right_in_two_launches() {
+    check_cases("excite", 10, squeeze_and_excite);
 }
 
 /// A sum of squares less the square of the sum would leave nothing of this variance.
@@ -129,6 +134,42 @@ fn variance(f: &mut Function, rng: &mut Rng, x: &Named, rows: &str, along: &str)
         false => f.map(&[&distance], "%two = arith.constant 2 : i64\n %new = math.fpowi %in0, %two : $, i64"),
     };
     mean(f, &squares, rows, along)
+}
+
+/// A chain computes the gate, and the product after it applies that in its prologue.
+fn squeeze_and_excite(rng: &mut Rng) -> Case {
+    let channels = pick(rng, &[3, 24, 100, 257, 672]);
+    let extents = [
+        rng.usize(1..4),
+        rng.usize(16..30_000 / channels),
+        channels,
+        rng.usize(2..channels.min(24)),
+        channels,
+        16,
+    ];
+    let mut f = Function::new("npcjdk".chars().zip(extents), if rng.bool() { "n" } else { "" });
+    let element = pick(rng, &[F16, F16, Bf16, F32]);
+    let layouts = [["npc", "ncp"], ["jc", "cj"], ["dj", "jd"], ["kc", "ck"]];
+    let [x, down, up, projection] = layouts.map(|axes| f.argument(pick(rng, &axes), element));
+    let product = |f: &mut Function, operands: [&Named; 2], axes: &str| {
+        f.generic(
+            &operands,
+            axes,
+            element,
+            "0.0",
+            "%term = arith.mulf %in0, %in1 : $\n %new = arith.addf %old, %term : $",
+        )
+    };
+    let pooled = mean(&mut f, &x, "nc", "p");
+    let squeezed = product(&mut f, [&pooled, &down], "nj");
+    let active = f.map(&[&squeezed], "%new = math.absf %in0 : $");
+    let gate = Named { axes: "nc".into(), ..product(&mut f, [&active, &up], "nd") };
+    let scaled = f.map(&[&x, &gate], PRODUCT);
+    let result = product(&mut f, [&scaled, &projection], "npk");
+    let is_fast = |checked: &Checked| {
+        checked.uses("chain") && checked.kernels.iter().map(|kernel| &kernel.origin).unique().count() == 2
+    };
+    Case { text: f.text(&result), arguments: f.random_arguments(rng), is_fast }
 }
 
 /// As FX writes it, with an f64 variance; as ONNX does, in f32; all in a narrow type; or an RMS norm.

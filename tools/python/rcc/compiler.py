@@ -60,7 +60,9 @@ def compile(
     # The compiler takes the source out of the list, so that its weights can be freed.
     held = [linalg]
     del linalg
-    bundle, diagnostics = _native.compile(name, held, _drain(blobs), targets, device_libs, _OWN_DEVICE_LIBS, folders)
+    bundle, diagnostics = _native.compile(
+        name, held, _drain(blobs), targets, device_libs, _OWN_DEVICE_LIBS, folders
+    )
     while diagnostics and (isinstance(source, Generated) or _is_onnx(source)):
         logging.getLogger("rcc").info("%s", diagnostics.pop(0))
     for diagnostic in diagnostics:

@@ -108,6 +108,7 @@ impl<'a> Session<'a> {
         let on_launch = |launch: LaunchReport| progress.set(launch.index + 1, launch.count, "launches");
         let run = compiled.run(opened, call, &on_launch)?;
         drop(progress);
+        opened.take_warnings().iter().for_each(|warning| report(format_args!("warning: {warning}")));
         describe(compiled, opened, &run, demand)?;
         if demand.unverified {
             row("results", "not compared, as -V 0 asks")?;

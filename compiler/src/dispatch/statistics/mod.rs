@@ -33,6 +33,8 @@ pub(super) fn rewrite(graph: &mut Graph) {
         let found = folds
             .get(&vertex)
             .filter(|it| it.opcode == AddF && is(&it.init, 0.0) && it.init.element().bytes() >= 4)
+            // A term that is rounded to a small float is far from what these forms would compute in its place.
+            .filter(|it| !origin(graph, &it.term).element().is_small_float())
             .and_then(|sum| {
                 finder.squares(vertex, sum, stays_wide[vertex]).or_else(|| finder.total(vertex, sum))
             });

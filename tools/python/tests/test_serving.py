@@ -21,7 +21,8 @@ class ResNet:
     """A narrow ResNet-18 with random weights. Each layer is written as MLIR, and in NumPy, for a seed."""
 
     def __init__(self) -> None:
-        self.rng, self.lines = np.random.default_rng(0), []
+        self.rng = np.random.default_rng(0)
+        self.lines: list[str] = []
         x = self.relu(self.conv(("%image", (3, 16), image_of), 8, 3, 1))
         for channels, stride in (8, 1), (8, 1), (16, 2), (16, 1), (24, 2), (24, 1), (32, 2), (32, 1):
             shortcut = self.conv(x, channels, 1, 2) if stride == 2 else x
@@ -86,6 +87,7 @@ def test_a_captured_resnet_is_replayed_on_new_data(emulator_library: Path) -> No
 
     stream, captured, graph = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
     assert hip.hipStreamCreate(ctypes.byref(stream)) == hip.hipStreamBeginCapture(stream, 0) == 0
+    assert stream.value
     context.call([argument], [result], stream=stream.value)
     assert hip.hipStreamEndCapture(stream, ctypes.byref(captured)) == 0
     assert hip.hipGraphInstantiate(ctypes.byref(graph), captured, None, None, 0) == 0

@@ -15,7 +15,7 @@ use crate::mlir::builder::{Type, Value};
 pub(in crate::gpu) enum Datum {
     /// Of the element's type, or the integer type of its size.
     Computed(Value),
-    /// Still inside the result of a load.
+    /// Still inside the result of a load, or of a packed instruction.
     Loaded { raw: Value, byte: usize },
 }
 

@@ -4,11 +4,13 @@
 mod arithmetic;
 mod bits;
 mod global;
+mod halves;
 mod host;
 mod index;
 mod lds;
 mod mask;
 mod packed;
+mod pairs;
 mod runs;
 mod scalar;
 mod scatter;
@@ -99,6 +101,12 @@ impl<'b, 'c> Emitter<'b, 'c> {
         let Type::Scalar(element) = value.ty else { unreachable!("only scalars are bound") };
         self.bound.borrow_mut().push(value);
         Scalar::new(element, Node::Register(self.bound.borrow().len() - 1))
+    }
+
+    /// Gives a scalar from [`Self::bind`] another value, for all that is computed from now on.
+    pub fn rebind(&self, scalar: &Scalar, value: Value) {
+        let Node::Register(number) = scalar.node() else { unreachable!("it was bound") };
+        self.bound.borrow_mut()[*number] = value;
     }
 
     /// Runs `body` `count` times, with `counter` as its number. `counter` is a `Variable::Step` whose

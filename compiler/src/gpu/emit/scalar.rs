@@ -3,6 +3,7 @@
 //! Tensors are flat here: a load or store has one index.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -34,9 +35,9 @@ pub(in crate::gpu) struct Portion {
 impl Portion {
     pub const ALL: Self = Self { number: 0, count: 1 };
 
-    fn of<T>(self, all: &[T]) -> &[T] {
-        let start = |number: usize| (all.len() * number).div_ceil(self.count);
-        &all[start(self.number)..start(self.number + 1)]
+    pub fn of(self, all: Range<usize>) -> Range<usize> {
+        let start = |number: usize| all.start + (all.len() * number).div_ceil(self.count);
+        start(self.number)..start(self.number + 1)
     }
 }
 
@@ -51,6 +52,11 @@ impl Reads {
             reads.accesses.push(Access::from(run));
         }
         reads
+    }
+
+    /// How many loads there are.
+    pub fn len(&self) -> usize {
+        self.accesses.len()
     }
 
     /// The 32-bit registers that the loads fill.
@@ -71,7 +77,7 @@ impl Reads {
         moved: &dyn Fn(&Index) -> Index,
         wanted: &Condition,
     ) -> Vec<Value> {
-        let portion = portion.of(&self.accesses);
+        let portion = &self.accesses[portion.of(0..self.len())];
         let shifted = |access: &Access| {
             let mask = access.mask.map(moved)?.and([wanted.clone()])?;
             Some(Access { address: moved(&access.address), mask, ..access.clone() })
@@ -86,8 +92,18 @@ impl Reads {
 
     /// Computes the scalars from what was loaded.
     pub fn finish(&self, e: &Emitter, loaded: &[Value], wanted: &[Wanted]) -> Vec<Datum> {
-        let mut evaluation = Evaluation { e, reads: self, loaded, known: HashMap::new() };
-        wanted.iter().map(|(scalar, mask)| evaluation.datum(scalar, mask)).collect()
+        self.finish_moved(e, loaded, wanted, &Index::clone)
+    }
+
+    /// The same, with `moved` applied to every index. Nothing may assert or have an index that depends on data.
+    pub fn finish_moved(
+        &self,
+        e: &Emitter,
+        loaded: &[Value],
+        wanted: &[Wanted],
+        moved: &dyn Fn(&Index) -> Index,
+    ) -> Vec<Datum> {
+        Evaluation { e, reads: self, loaded, moved, known: HashMap::new() }.data(wanted)
     }
 
     /// As [`Self::finish`], with each ready for arithmetic.
@@ -178,15 +194,24 @@ fn is_zero_when_masked(scalar: &Scalar) -> bool {
     }
 }
 
-struct Evaluation<'a, 'b, 'c> {
-    e: &'a Emitter<'b, 'c>,
+pub(super) struct Evaluation<'a, 'b, 'c> {
+    pub e: &'a Emitter<'b, 'c>,
     reads: &'a Reads,
     loaded: &'a [Value],
-    known: HashMap<Wanted, Datum>,
+    moved: &'a dyn Fn(&Index) -> Index,
+    pub known: HashMap<Wanted, Datum>,
 }
 
 impl Evaluation<'_, '_, '_> {
-    fn datum(&mut self, scalar: &Scalar, mask: &Mask) -> Datum {
+    /// Neighbours are computed together where they can be.
+    fn data(&mut self, wanted: &[Wanted]) -> Vec<Datum> {
+        for (first, second) in wanted.iter().tuples() {
+            self.try_pair([&first.0, &second.0], [&first.1, &second.1]);
+        }
+        wanted.iter().map(|(scalar, mask)| self.datum(scalar, mask)).collect()
+    }
+
+    pub fn datum(&mut self, scalar: &Scalar, mask: &Mask) -> Datum {
         let key = (scalar.clone(), mask.clone());
         if let Some(&(access, byte)) = self.reads.places.get(&key) {
             return Datum::Loaded { raw: self.loaded[access], byte };
@@ -212,13 +237,16 @@ impl Evaluation<'_, '_, '_> {
         {
             return half;
         }
+        if let Some(value) = e.shortened(scalar, &mut |operand| self.value(operand, mask)) {
+            return Datum::Computed(value);
+        }
         Datum::Computed(match scalar.node() {
             Node::Constant(bits) => e.b.constant(element, *bits),
             Node::Register(number) => e.bound.borrow()[*number],
             Node::Accumulator(_) | Node::Reduce(..) => {
                 unreachable!("reductions are computed before their use")
             }
-            Node::Index(index) => e.index_as(&self.with_data(index, mask), Element::I64),
+            Node::Index(index) => e.index_as(&(self.moved)(&self.with_data(index, mask)), Element::I64),
             Node::Load { tensor, at } => {
                 let address = self.with_data(&at[0], mask) * element.bytes() as i64;
                 let access =
@@ -250,6 +278,7 @@ impl Evaluation<'_, '_, '_> {
         let Some(outer) = mask.and_not(&inside).filter(|_| !is_zero_already) else { return datum };
         let (e, element) = (self.e, value.element());
         let [then, otherwise] = [datum, self.datum(outside, &outer)].map(|side| e.bits(side, element));
+        let inside = inside.iter().map(|condition| condition.map(self.moved)).collect_vec();
         Datum::Computed(e.b.select(e.all(&inside), then, otherwise))
     }
 
@@ -262,6 +291,31 @@ impl Evaluation<'_, '_, '_> {
             Atom::Value(data) => Index::of_scalar(&self.e.bind(self.e.frozen(self.value(data, mask)))),
             _ => leaf.clone().into(),
         })
+    }
+}
+
+/// Stores whose loads are in flight.
+pub(in crate::gpu) struct StartedStores {
+    elements: Vec<Located>,
+    wanted: Vec<Wanted>,
+    reads: Reads,
+    loaded: Vec<Value>,
+}
+
+impl StartedStores {
+    pub fn finish(self, e: &Emitter) {
+        let Self { elements, wanted, reads, loaded } = self;
+        let mut evaluation =
+            Evaluation { e, reads: &reads, loaded: &loaded, moved: &Index::clone, known: HashMap::new() };
+        let accesses = runs(elements, Alignment::Element).into_iter().map(|run| {
+            // Stores share a mask and an address only if that mask never holds.
+            let members = run.members.iter().unique_by(|(_, byte)| byte);
+            let data = evaluation.data(&members.map(|&(store, _)| wanted[store].clone()).collect_vec());
+            let access = Access::from(run);
+            let raw = e.packed(&data, access.element);
+            (access, raw)
+        });
+        e.store_all(&accesses.collect_vec());
     }
 }
 
@@ -280,28 +334,33 @@ impl Emitter<'_, '_> {
     pub fn store(&self, stores: &[Store], registers: usize) {
         let (scattered, stores): (Vec<_>, Vec<_>) = stores.iter().cloned().partition(Store::scatters);
         self.scatter(&scattered);
-        let live = stores
-            .iter()
-            .filter_map(|store| Some((store, (store.value.clone(), Mask::of(store.inside.clone())?))));
-        let (live, wanted): (Vec<_>, Vec<_>) = live.unzip();
-        let reads = Reads::plan(self, &wanted);
-        if reads.registers() > registers && stores.len() > 1 {
-            return stores.chunks(stores.len().div_ceil(2)).for_each(|half| self.store(half, registers));
+        let limit = if stores.len() > 1 { registers } else { usize::MAX };
+        match self.start_stores(&stores, limit) {
+            Some(started) => started.finish(self),
+            None => stores.chunks(stores.len().div_ceil(2)).for_each(|half| self.store(half, registers)),
         }
-        let data = reads.finish(self, &reads.issue(self), &wanted);
-        let elements = live
-            .iter()
-            .zip(&wanted)
-            .map(|(store, (value, mask))| located(store.tensor, value.element(), &store.at[0], mask));
-        let accesses = runs(elements, Alignment::Element).into_iter().map(|run| {
-            // Stores share a mask and an address only if that mask never holds.
-            let members = run.members.iter().unique_by(|(_, byte)| byte);
-            let members = members.map(|&(store, _)| data[store]).collect_vec();
-            let access = Access::from(run);
-            let raw = self.packed(&members, access.element);
-            (access, raw)
+    }
+
+    /// Starts the loads behind the stores, if they fit `registers` and none scatters.
+    pub fn start_stores(&self, stores: &[Store], registers: usize) -> Option<StartedStores> {
+        if stores.iter().any(Store::scatters) {
+            return None;
+        }
+        let live = stores.iter().filter_map(|store| {
+            let mask = Mask::of(store.inside.clone())?;
+            Some((
+                located(store.tensor, store.value.element(), &store.at[0], &mask),
+                (store.value.clone(), mask),
+            ))
         });
-        self.store_all(&accesses.collect_vec());
+        let (elements, wanted): (Vec<_>, Vec<_>) = live.unzip();
+        let reads = Reads::plan(self, &wanted);
+        (reads.registers() <= registers).then(|| StartedStores {
+            loaded: reads.issue(self),
+            elements,
+            wanted,
+            reads,
+        })
     }
 
     fn report_unless(&self, holds: Value, message: &str, mask: &Mask) {

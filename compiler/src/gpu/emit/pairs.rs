@@ -1,0 +1,109 @@
+//! Computes two f16 elements at a time, with packed instructions.
+
+use std::cmp::Ordering;
+
+use super::scalar::Evaluation;
+use super::{Datum, Mask};
+use crate::ir::bits::{float, sign_bit};
+use crate::ir::{Element, Node, Opcode, Scalar};
+use crate::mlir::builder::{Type, Value};
+
+const PAIR: Type = Type::Vector(2, Element::F16);
+
+/// A choice between a value and a constant, in a form that needs no comparison. Packed instructions have none.
+#[derive(Clone, Copy, PartialEq)]
+enum Clamp {
+    /// The greater or the lesser of the two, and the constant for NaN.
+    Number(Ordering, u64),
+    /// +0 for what lies on this side of it, where -0 is less. NaN stays.
+    Zeroes(Ordering),
+    /// The same for the lesser side, but -0 stays too.
+    ZeroesNegatives,
+}
+
+impl Clamp {
+    /// With the value that is clamped.
+    fn of(scalar: &Scalar) -> Option<(Self, &Scalar)> {
+        let Node::Op(opcode, operands) = scalar.node() else { return None };
+        let [.., a, b] = &operands[..] else { return None };
+        let (x, constant) = if a.as_constant().is_some() { (b, a) } else { (a, b) };
+        let bound = constant.as_constant().filter(|&bits| float(Element::F16, bits).is_finite())?;
+        let with =
+            |it: &Scalar, bits: u64| if it == x { Some(bits) } else { (it == constant).then_some(bound) };
+        let keeps = |bits: u64| {
+            let chosen = match (opcode, operands[0].node()) {
+                (Opcode::Select, Node::Op(test @ Opcode::CmpF(_), tested)) => {
+                    let tested = [with(&tested[0], bits)?, with(&tested[1], bits)?];
+                    with(if test.folder(Element::F16, Element::I1)(&tested) == 1 { a } else { b }, bits)?
+                }
+                (Opcode::MaximumF | Opcode::MinimumF, _) => {
+                    opcode.folder(Element::F16, Element::F16)(&[bits, bound])
+                }
+                _ => return None,
+            };
+            Some(chosen != bound)
+        };
+        let (infinity, nan, minus) = (0x7c00, 0x7e00, sign_bit(Element::F16));
+        let keeps_minus_zero = if bound & !minus == 0 { Some(keeps(minus)?) } else { None };
+        let clamp = match ([keeps(minus | infinity)?, keeps(infinity)?, keeps(nan)?], keeps_minus_zero) {
+            _ if bound == minus => return None,
+            ([false, true, false], None | Some(false)) => Self::Number(Ordering::Greater, bound),
+            ([true, false, false], None | Some(true)) => Self::Number(Ordering::Less, bound),
+            ([false, true, true], Some(false)) => Self::Zeroes(Ordering::Less),
+            ([false, true, true], Some(true)) => Self::ZeroesNegatives,
+            ([true, false, true], Some(true)) => Self::Zeroes(Ordering::Greater),
+            _ => return None,
+        };
+        Some((clamp, x))
+    }
+}
+
+impl Evaluation<'_, '_, '_> {
+    /// Makes two scalars known, if their last op can be one instruction.
+    pub(super) fn try_pair(&mut self, pair: [&Scalar; 2], masks: [&Mask; 2]) {
+        let keys = [0, 1].map(|n| (pair[n].clone(), masks[n].clone()));
+        if pair.iter().any(|it| it.element() != Element::F16)
+            || keys.iter().any(|it| self.known.contains_key(it))
+        {
+            return;
+        }
+        if let Some(packed) = self.packed_op(pair, masks) {
+            let raw = self.e.reinterpret(packed, Element::I32);
+            self.known.extend(keys.into_iter().zip([0, 2].map(|byte| Datum::Loaded { raw, byte })));
+        }
+    }
+
+    fn pair(&mut self, pair: [&Scalar; 2], masks: [&Mask; 2]) -> Value {
+        self.try_pair(pair, masks);
+        let data = [0, 1].map(|n| self.datum(pair[n], masks[n]));
+        match data {
+            [Datum::Computed(_), _] => self.e.b.vector(&data.map(|datum| self.e.typed(datum, Element::F16))),
+            _ => self.e.reinterpret(self.e.packed(&data, Element::F16), PAIR),
+        }
+    }
+
+    fn packed_op(&mut self, pair: [&Scalar; 2], masks: [&Mask; 2]) -> Option<Value> {
+        let [Node::Op(opcode, first), Node::Op(other, second)] = pair.map(Scalar::node) else { return None };
+        if opcode == other && matches!(opcode, Opcode::AddF | Opcode::SubF | Opcode::MulF) {
+            let [a, b] = [0, 1].map(|n| self.pair([&first[n], &second[n]], masks));
+            return Some(self.e.b.binary(*opcode, a, b));
+        }
+        let (clamp, x) = Clamp::of(pair[0])?;
+        let (_, y) = Clamp::of(pair[1]).filter(|(other, _)| *other == clamp)?;
+        let (e, x) = (self.e, self.pair([x, y], masks));
+        let extreme = |side: Ordering, bits| {
+            let name = if side.is_gt() { "llvm.maximumnum" } else { "llvm.minimumnum" };
+            e.b.intrinsic(name, &[x, e.b.constant(PAIR, bits)], PAIR)
+        };
+        // This is the value itself where it is to become 0, and +0 elsewhere.
+        let cleared = match clamp {
+            Clamp::Number(side, bits) => return Some(extreme(side, bits)),
+            Clamp::Zeroes(side) => extreme(side, 0),
+            Clamp::ZeroesNegatives => {
+                e.b.binary(Opcode::AddF, extreme(Ordering::Less, 0), e.b.constant(PAIR, 0))
+            }
+        };
+        let [x, cleared] = [x, cleared].map(|it| e.reinterpret(it, Element::I32));
+        Some(e.reinterpret(e.b.binary(Opcode::XorI, x, cleared), PAIR))
+    }
+}

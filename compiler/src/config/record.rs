@@ -99,7 +99,10 @@ impl Implementation {
 impl Schedule {
     pub fn config(&self) -> Config {
         let (tiling, tile_sizes, workers) = match self {
-            Self::Tiled(_, tiling) => (Some(tiling), tiling.tile.clone(), tiling.workers.to_vec()),
+            Self::Tiled(_, tiling) => {
+                let listed = if tiling.depth_workers() > 1 { 4 } else { 3 };
+                (Some(tiling), tiling.tile.clone(), tiling.workers[..listed].to_vec())
+            }
             Self::Attention(it) => (None, vec![it.queries, it.keys], vec![it.query_waves, it.head_waves]),
             Self::Chain(it) => (None, Vec::new(), vec![it.threads]),
             Self::Generic(it) => {
@@ -310,9 +313,12 @@ impl Config {
         );
         let lds_buffers = self.lds_buffers.unwrap_or(1);
         require!((1..=2).contains(&lds_buffers), "`lds_buffers` must be 1 or 2");
-        let workers = self.workers[..]
-            .try_into()
-            .map_err(|_| "`workers` needs three numbers: batch, rows and columns")?;
+        let workers = match self.workers[..] {
+            [batch, rows, columns] => [batch, rows, columns, 1],
+            [batch, rows, columns, depth] if depth == 1 || multiply.is_matrix() => [batch, rows, columns, depth],
+            _ => return Err("`workers` needs three numbers: batch, rows and columns. On a matrix unit, a fourth shares the reduction".into()),
+        };
+        check_threads(workers.into_iter().fold(1, i64::saturating_mul))?;
         Ok(Tiling { multiply, wave_size, tile: self.tile_sizes.clone(), workers, lds_buffers })
     }
 
@@ -369,6 +375,11 @@ fn check_tile(product: &Product, tiling: &Tiling) -> Result<(), String> {
             tiling.tile[number] % k == 0,
             "`tile_sizes[{number}]` must be a multiple of {k}, the depth of {}",
             tiling.multiply.name
+        );
+        let width = tiling.packed_width();
+        require!(
+            tiling.tile[number] % width == 0,
+            "`tile_sizes[{number}]` must be a multiple of {width}, for its workers to share"
         );
     }
     // A tap past the end would multiply a real input by zero, which turns an infinity into NaN.

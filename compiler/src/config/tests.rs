@@ -167,9 +167,11 @@ fn each_element_of_a_tile_has_its_own_place_in_lds() {
 fn check_places(product: &Product, tiling: &Tiling) {
     for number in [0, 1] {
         let staging = Staging::plan(product, number, tiling);
-        let address =
-            staging.address(&Index::loops(&staging.extents.iter().map(|&it| it.into()).collect_vec()));
-        let positions = staging.extents.iter().map(|&extent| 0..extent).multi_cartesian_product();
+        let spans = product.operands[number].axes.iter().map(|axis| axis.span(&tiling.tile));
+        let extents =
+            spans.zip(&staging.block).map(|(span, &length)| layout::round_up(span, length)).collect_vec();
+        let address = staging.address(&Index::loops(&extents.iter().map(|&it| it.into()).collect_vec()));
+        let positions = extents.iter().map(|&extent| 0..extent).multi_cartesian_product();
         let bytes =
             positions.map(|at| address.evaluate(&mut |leaf| at[leaf.as_loop().unwrap()])).collect_vec();
         assert!(

@@ -46,7 +46,7 @@ impl GpuKernel {
     pub fn new(kernel: Kernel, schedule: &Schedule, chip: &Chip) -> Result<Self, Diagnostic> {
         let (workgroups, threads, wave_size, lds_bytes, body) = match schedule {
             Schedule::Tiled(product, tiling) => {
-                let tiled = Tiled::new(&kernel, product, tiling);
+                let tiled = Tiled::new(&kernel, product, tiling, chip);
                 (
                     tiled.workgroups(),
                     tiling.threads(),

@@ -1,7 +1,7 @@
 //! Estimates a launch's time from the chip's table.
 //!
 //! The estimate only ranks tilings; it is never reported as a result. Its cycle counts and shares, here and
-//! in `core`, are fitted to the modelled times of about 30 schedules each of 47 convolutions on gfx1100.
+//! in `core`, are fitted to the modelled times of about 23 schedules each of 44 convolutions on gfx1100.
 
 mod attention;
 mod core;
@@ -11,25 +11,28 @@ use itertools::{Itertools, chain, izip};
 
 pub(super) use usage::Usage;
 
-use self::core::{Core, greatest};
+use self::core::{Core, norm};
 use super::layout::round_up;
 use super::product::{GemmDim, Product};
 use super::schedule::Tiling;
 use crate::chip::Chip;
-use crate::ir::{Kernel, Node, Scalar, TensorType};
+use crate::ir::{Kernel, Node, Opcode, Scalar, TensorType};
 
 const LAUNCH_US: f64 = 3.0;
 const SUSTAINED_CLOCK_SHARE: f64 = 0.92;
 const SUSTAINED_DRAM_SHARE: f64 = 0.85;
 
 /// A launch's first, cold loads.
-const START_CYCLES: f64 = 2000.0;
+const START_CYCLES: f64 = 1400.0;
 /// What a generic launch takes besides its traffic, and then for each term.
 const GENERIC_CYCLES: f64 = 3600.0;
 const TERM_CYCLES: f64 = 16.0;
 
 /// Waves get their registers in multiples of this.
 const REGISTER_GRANULE: i64 = 24;
+
+/// A dynamic size at which a kernel fills the chip.
+const LARGE_SIZE: i64 = 256;
 
 /// What a kernel does besides multiplying.
 #[derive(Clone)]
@@ -46,20 +49,48 @@ impl Footprint {
         let (reductions, stored) = (kernel.reductions(), kernel.stores.iter().map(|store| &store.value));
         let inits = reductions.iter().flat_map(|it| &it.accumulators).map(|it| &it.init);
         let epilogue = chain(stored.clone(), inits).flat_map(Scalar::own_nodes);
-        let work = epilogue.filter(|node| matches!(node.node(), Node::Op(..) | Node::Load { .. }));
         Self {
             tensors: kernel
                 .used_tensors()
                 .into_iter()
                 .map(|tensor| kernel.tensors[tensor].clone())
                 .collect_vec(),
-            epilogue_ops: 1.0 + 1.5 * work.count() as f64,
+            epilogue_ops: epilogue.unique().map(|node| vector_ops(&node)).sum(),
             output_bytes: stored.map(|value| value.element().bytes() as f64).sum(),
         }
     }
 
     pub fn dram_bytes(&self, size: i64) -> f64 {
         self.tensors.iter().map(|ty| ty.shape[0].at_size(size) as f64 * ty.element.bytes() as f64).sum()
+    }
+}
+
+/// About how many instructions a node takes for each element, where many are paired, packed or folded into the next.
+fn vector_ops(node: &Scalar) -> f64 {
+    match node.node() {
+        Node::Op(Opcode::ExtF | Opcode::NegF, _) => 0.0,
+        Node::Op(opcode, _) if opcode.is_function() || *opcode == Opcode::DivF => 4.0,
+        Node::Op(..) => 0.6,
+        Node::Load { .. } => 0.2,
+        _ => 0.0,
+    }
+}
+
+impl Tiling {
+    /// The registers that a kernel could hold besides its own, with all its workgroups on the chip at once.
+    /// There are none if they come in rounds.
+    pub fn spare_registers(&self, kernel: &Kernel, product: &Product, chip: &Chip) -> usize {
+        let footprint = Footprint::of(kernel);
+        let estimator = Estimator::new(product, &footprint, chip, LARGE_SIZE);
+        let (usage, per_core) =
+            (estimator.usage(self), (estimator.workgroups(self) / f64::from(chip.cores)).ceil());
+        if estimator.resident_workgroups(self, &usage).is_none_or(|resident| resident < per_core) {
+            return 0;
+        }
+        let waves = (per_core * self.waves() as f64 / f64::from(chip.simds_per_core)).ceil();
+        let allowed =
+            estimator.register_file(self) / (waves as i64).max(1) / REGISTER_GRANULE * REGISTER_GRANULE;
+        (allowed.min(usage.register_limit) - usage.registers - REGISTER_GRANULE / 3).max(0) as usize
     }
 }
 
@@ -114,7 +145,7 @@ impl<'a> Estimator<'a> {
         let cycles = Core { chip, tiling, usage, steps }.cycles(per_core, resident);
         LAUNCH_US
             + cycles_us(chip, START_CYCLES)
-            + greatest([cycles_us(chip, cycles), dram_us(chip, dram_bytes)])
+            + norm::<4>(&[cycles_us(chip, cycles), dram_us(chip, dram_bytes)])
     }
 
     /// How many workgroups a core holds at once, or `None` if not even one fits.

@@ -34,6 +34,7 @@ pub(in crate::config) struct Usage {
     pub registers: i64,
     pub register_limit: i64,
     buffer_bytes: i64,
+    pub(super) exchange_bytes: i64,
     pub(super) lds_store_cycles: f64,
     pub(super) step: Load,
     pub(super) epilogue: Load,
@@ -53,7 +54,7 @@ pub(super) struct Load {
 
 impl Usage {
     pub fn lds_bytes(&self, buffers: i64) -> i64 {
-        self.buffer_bytes * buffers
+        (self.buffer_bytes * buffers).max(self.exchange_bytes)
     }
 }
 
@@ -68,7 +69,7 @@ impl Estimator<'_> {
         self.usage_with(tiling, [0, 1].map(|n| Staging::sketch(self.product, n, tiling)))
     }
 
-    /// The usage if both operands could be copied with 128-bit instructions_for, which is quicker still.
+    /// The usage if both operands could be copied with 128-bit instructions, which is quicker still.
     pub fn ideal_usage(&self, tiling: &Tiling) -> Usage {
         let bytes = self.product.operands.each_ref().map(|operand| {
             operand.axes.iter().map(|axis| axis.span(&tiling.tile)).product::<i64>()
@@ -84,7 +85,8 @@ impl Estimator<'_> {
                 lds_stores: loads,
                 lds_dwords: loads * 4.0,
                 lds_conflicts: 0.0,
-                vector_ops: loads * 8.0,
+                vector_ops: loads * 2.0,
+                setup_ops: loads * 8.0,
                 registers: loads * 5.0,
             }
         };
@@ -118,6 +120,7 @@ impl Estimator<'_> {
                 + SPARE_REGISTERS,
             register_limit: (self.register_file(tiling) / waves_per_simd).min(MAX_REGISTERS),
             buffer_bytes: copies[0].1 + copies[1].1,
+            exchange_bytes: tiling.exchange_bytes(self.product),
             lds_store_cycles,
             step,
             epilogue: self.epilogue(tiling, outputs, &copy),
@@ -126,11 +129,12 @@ impl Estimator<'_> {
 
     /// All that a wave does outside its steps, when each thread has this many outputs.
     fn epilogue(&self, tiling: &Tiling, outputs: f64, copy: &Work) -> Load {
+        let (added, outputs) = (outputs, outputs / tiling.depth_workers() as f64);
         let stores = outputs / self.store_run(tiling);
-        let addressing = 4.0 * stores + 3.0 * copy.vector_ops + START_VECTOR_OPS;
+        let addressing = 4.0 * stores + copy.setup_ops + START_VECTOR_OPS;
         let lines = stores * self.lines_per_store(tiling);
         Load {
-            simd: (outputs * self.footprint.epilogue_ops + addressing) * self.vector_cycles(tiling),
+            simd: (added + outputs * self.footprint.epilogue_ops + addressing) * self.vector_cycles(tiling),
             memory: lines,
             l2: lines * FILL_BYTES / L2_BYTES_PER_CYCLE,
             ..Load::default()
@@ -142,7 +146,7 @@ impl Estimator<'_> {
         let product = self.product;
         let Some(dim) = product.fastest_dim(&GemmDim::PARALLEL) else { return 1.0 };
         let owned = match (tiling.multiply.is_matrix(), dim) {
-            (true, GemmDim::Rows) => 4,
+            (true, GemmDim::Rows) => tiling.row_run(product),
             (true, _) => 1,
             (false, _) => tiling.run(product, dim),
         };

@@ -5,7 +5,7 @@ use std::ops::Add;
 use itertools::Itertools;
 use num_integer::{div_ceil, gcd};
 
-use super::{SLOT_BYTES, Tile};
+use super::{Deal, SLOT_BYTES, Tile};
 
 const MAX_BLOCK_ELEMENTS: i64 = 200;
 /// The vector instructions that mask one position, and that take one merged index apart.
@@ -25,6 +25,8 @@ pub(crate) struct Work {
     /// The cycles that a wave loses to bank conflicts, in these stores and in reading the tile.
     pub lds_conflicts: f64,
     pub vector_ops: f64,
+    /// Vector instructions that serve all the steps.
+    pub setup_ops: f64,
     pub registers: f64,
 }
 
@@ -40,15 +42,20 @@ impl Add for Work {
             lds_dwords: self.lds_dwords + other.lds_dwords,
             lds_conflicts: self.lds_conflicts + other.lds_conflicts,
             vector_ops: self.vector_ops + other.vector_ops,
+            setup_ops: self.setup_ops + other.setup_ops,
             registers: self.registers + other.registers,
         }
     }
 }
 
 impl Work {
+    pub(super) fn dealt(self, deal: &Deal) -> Self {
+        Self { setup_ops: self.setup_ops + deal.vector_ops() as f64, ..self }
+    }
+
     /// A rough total, by which blocks are compared.
     pub(super) fn cost(&self) -> f64 {
-        let instructions = 2.0 * (self.loads + self.lds_stores) + self.vector_ops;
+        let instructions = 2.0 * (self.loads + self.lds_stores) + self.vector_ops + self.setup_ops;
         instructions + self.lines + self.lds_dwords + self.lds_conflicts + self.registers
     }
 }
@@ -140,6 +147,7 @@ impl Tile<'_> {
         let shuffles = if is_shuffled { elements * (4 - self.element_bytes) / 4 } else { 0 };
 
         let (mask_ops, mask_registers) = self.masking(block);
+        let repeated_ops = if self.changes_with_steps { mask_ops } else { 0 };
         Work {
             loads: rounds * loads as f64,
             lines: busy_rounds * loads as f64,
@@ -147,7 +155,8 @@ impl Tile<'_> {
             lds_stores: busy_rounds * lds_stores as f64,
             lds_dwords: busy_rounds * (lds_stores * div_ceil(lds_bytes, 4)) as f64,
             lds_conflicts: 0.0,
-            vector_ops: rounds * (shuffles + mask_ops) as f64,
+            vector_ops: rounds * (shuffles + repeated_ops) as f64,
+            setup_ops: rounds * mask_ops as f64,
             registers: rounds * (load_registers + mask_registers) as f64 + 2.0,
         }
     }
@@ -170,13 +179,13 @@ impl Tile<'_> {
         self.in_memory.first().copied() != in_lds
     }
 
-    /// The instructions and registers that a block's masks and addresses take in each step.
+    /// The instructions and registers that a block's masks and addresses take.
     ///
     /// Each irregular position has its own comparisons. Along the packed axis it has its own divisions too,
     /// unless they fold at compile time; along the others those are done before the first step.
     fn masking(&self, block: &[i64]) -> (i64, i64) {
         if self.accesses.iter().all(|access| access.period == 0) {
-            return (1, 0);
+            return (0, 0);
         }
         let along = |axis: usize| if self.is_regular(axis, block[axis]) { 1 } else { block[axis] };
         let positions: i64 = (0..block.len()).map(along).product();

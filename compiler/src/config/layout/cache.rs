@@ -6,7 +6,7 @@ use num_integer::gcd;
 use super::Tile;
 
 /// What L0 looks up in a cycle, and the pieces in which it is filled.
-const CACHE_LINE_BYTES: i64 = 128;
+pub(super) const CACHE_LINE_BYTES: i64 = 128;
 pub(in crate::config) const FILL_BYTES: f64 = 64.0;
 
 impl Tile<'_> {

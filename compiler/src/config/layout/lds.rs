@@ -122,6 +122,11 @@ fn fastest_digits(tile: &Tile, axis: usize, block: i64, extent: i64) -> Vec<Digi
     let slots = BANKS_BYTES / SLOT_BYTES;
     match tile.axes[axis].terms[..] {
         _ if tile.pack * tile.element_bytes < SLOT_BYTES => vec![Digit::high(axis, 1, extent)],
+        // Eight lanes read positions 0 to 3 and 8 to 11, so those become neighbours.
+        _ if tile.is_interleaved => {
+            let bit = |divisor| Digit { divisor, ..Digit::low(axis, 2) };
+            vec![Digit::low(axis, 4), bit(8), bit(4), Digit::high(axis, 16, extent)]
+        }
         // They read a window at a stride, so each phase of it gets a row of its own.
         [(_, stride @ 2..), _] => vec![Digit::high(axis, stride, extent), Digit::low(axis, stride)],
         // They store a block apart, which a gap after each round of the banks makes up for.

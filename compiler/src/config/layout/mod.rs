@@ -7,6 +7,7 @@
 mod banks;
 mod block;
 mod cache;
+mod deal;
 mod lds;
 mod traffic;
 
@@ -19,6 +20,7 @@ pub(crate) use block::Work;
 pub(super) use block::instructions_for;
 pub(super) use cache::FILL_BYTES;
 
+use self::deal::Deal;
 use self::lds::Layout;
 use super::product::{Axis, AxisAccess, GemmDim, Operand, Product};
 use super::schedule::Tiling;
@@ -31,11 +33,8 @@ const BLOCKS_LAID_OUT: usize = 3;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Staging {
-    /// The tile's extent along each axis, in whole blocks.
-    pub extents: Vec<i64>,
     pub block: Vec<i64>,
-    /// The axes longer than 1, from slowest to fastest, as blocks are dealt out to threads.
-    pub order: Vec<usize>,
+    pub deal: Deal,
     pub work: Work,
     layout: Layout,
 }
@@ -45,11 +44,12 @@ impl Staging {
         let tile = Tile::new(product, &product.operands[operand], tiling);
         let reads = traffic::reads(product, operand, tiling);
         let plans = tile.best_blocks(BLOCKS_LAID_OUT).into_iter().map(|(work, block)| {
-            let traffic = [&reads, &tile.stores(&block, &work)];
+            let deal = tile.deal(&block);
+            let traffic = [&reads, &tile.stores(&block, &deal, &work)];
             let layout = Layout::new(&tile, &block, &traffic);
             let lds_conflicts = traffic.iter().map(|it| layout.cycles(it) - it.ideal_cycles).sum();
-            let (extents, order) = (tile.extents(&block), tile.dealing_order());
-            Self { extents, block, order, work: Work { lds_conflicts, ..work }, layout }
+            let work = Work { lds_conflicts, ..work.dealt(&deal) };
+            Self { block, deal, work, layout }
         });
         plans.min_by(|a, b| a.work.cost().total_cmp(&b.work.cost())).expect("one element is a block")
     }
@@ -58,7 +58,10 @@ impl Staging {
     pub(super) fn sketch(product: &Product, operand: usize, tiling: &Tiling) -> (Work, i64) {
         let tile = Tile::new(product, &product.operands[operand], tiling);
         let (work, block) = tile.best_blocks(1).remove(0);
-        (work, tile.extents(&block).into_iter().fold(tile.element_bytes, i64::saturating_mul))
+        (
+            work.dealt(&tile.deal(&block)),
+            tile.extents(&block).into_iter().fold(tile.element_bytes, i64::saturating_mul),
+        )
     }
 
     pub fn bytes(&self) -> i64 {
@@ -68,10 +71,6 @@ impl Staging {
     /// The byte in this operand's LDS tile of the element at a position along each axis.
     pub fn address(&self, position: &[Index]) -> Index {
         self.layout.address(position)
-    }
-
-    pub fn blocks(&self) -> Vec<i64> {
-        self.extents.iter().zip(&self.block).map(|(extent, block)| extent / block).collect()
     }
 }
 
@@ -88,9 +87,13 @@ struct Tile<'a> {
     /// The axes from the fastest in LDS: first those along which workers differ, then the reduction's.
     in_lds: Vec<usize>,
     packed_axis: Option<usize>,
+    /// Whether neighbouring lanes read positions that are eight apart along the fastest axis.
+    is_interleaved: bool,
     pack: i64,
     element_bytes: i64,
     is_whole_reduction: bool,
+    /// Whether its masks and addresses must be worked out again in each step.
+    changes_with_steps: bool,
 }
 
 impl<'a> Tile<'a> {
@@ -110,7 +113,14 @@ impl<'a> Tile<'a> {
         // An axis that does not move in memory comes last.
         let memory_rank = |axis: usize| accesses[axis].stride().unsigned_abs().wrapping_sub(1);
         let mut reduction = product.loops.iter().positions(|each| each.dim == GemmDim::Reduction);
+        let steps = |&(number, _): &(usize, i64)| {
+            product.loops[number].dim == GemmDim::Reduction && !tiling.holds_whole(product, number)
+        };
         Self {
+            changes_with_steps: axes
+                .iter()
+                .zip(accesses)
+                .any(|(axis, access)| access.period != 0 && axis.terms.iter().any(steps)),
             periods: axes
                 .iter()
                 .zip(accesses)
@@ -121,6 +131,8 @@ impl<'a> Tile<'a> {
                 .sorted_by_key(|&axis| memory_rank(axis))
                 .collect(),
             in_lds: (0..axes.len()).sorted_by_key(|&axis| lds_rank(axis)).collect(),
+            is_interleaved: tiling.row_run(product) > i64::from(tiling.multiply.row_run).max(4)
+                && (0..axes.len()).any(|axis| leading(axis).dim == GemmDim::Rows),
             pack: tiling.pack(product),
             element_bytes: product.element.bytes() as i64,
             is_whole_reduction: reduction.all(|number| tiling.holds_whole(product, number)),
@@ -134,11 +146,6 @@ impl<'a> Tile<'a> {
 
     fn extents(&self, block: &[i64]) -> Vec<i64> {
         self.spans.iter().zip(block).map(|(&span, &length)| round_up(span, length)).collect()
-    }
-
-    /// Neighbouring threads get blocks that are neighbours in global memory.
-    fn dealing_order(&self) -> Vec<usize> {
-        self.in_memory.iter().rev().copied().collect()
     }
 }
 

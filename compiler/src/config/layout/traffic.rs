@@ -1,10 +1,9 @@
 //! Samples of the positions at which a workgroup's lanes store a tile to LDS, and read it.
 
 use itertools::{Itertools, iproduct};
-use num_integer::div_ceil;
 
 use super::banks::Traffic;
-use super::{Tile, Work};
+use super::{Deal, Tile, Work};
 use crate::config::product::{GemmDim, Product};
 use crate::config::schedule::{Reads, ThreadTile, Tiling};
 use crate::ir::{Index, Variable};
@@ -13,19 +12,10 @@ use crate::ir::{Index, Variable};
 const SAMPLED_LANES: i64 = 64;
 
 impl Tile<'_> {
-    pub(super) fn stores(&self, block: &[i64], work: &Work) -> Traffic {
-        let counts =
-            self.spans.iter().zip(block).map(|(&span, &length)| div_ceil(span, length)).collect_vec();
-        let corner = |mut number: i64| {
-            let mut corner = vec![0; block.len()];
-            for &axis in &self.in_memory {
-                corner[axis] = number % counts[axis] * block[axis];
-                number /= counts[axis];
-            }
-            corner
-        };
+    pub(super) fn stores(&self, block: &[i64], deal: &Deal, work: &Work) -> Traffic {
+        let corner = |at: Vec<i64>| at.iter().zip(block).map(|(number, length)| number * length).collect();
         Traffic {
-            lanes: (0..counts.iter().product::<i64>().min(SAMPLED_LANES)).map(corner).collect(),
+            lanes: deal.first_blocks(SAMPLED_LANES).map(corner).collect(),
             bytes: self.lds_store_bytes(block),
             ideal_cycles: work.lds_dwords * self.tiling.lds_cycles_per_dword(),
         }

@@ -13,8 +13,8 @@ use crate::ir::{Condition, Index};
 pub(crate) struct ThreadTile<'a> {
     product: &'a Product,
     tiling: &'a Tiling,
-    /// This thread's worker along each parallel dimension.
-    worker: [Index; 3],
+    /// This thread's worker along each dimension.
+    worker: [Index; 4],
     /// Its number among the threads of the worker.
     lane: Index,
 }
@@ -38,9 +38,10 @@ impl<'a> ThreadTile<'a> {
         };
         let slides = |n: usize| product.has_window_along(GemmDim::PARALLEL[n]);
         let shares_window = |n: usize| n > 0 && slides(3 - n) && !slides(n);
-        let order = (0..3).sorted_by_key(|&n| (!shares_window(n), distance(n))).rev().collect_vec();
+        let parallel = (0..3).sorted_by_key(|&n| (!shares_window(n), distance(n)));
+        let order = parallel.chain([GemmDim::Reduction as usize]).rev().collect_vec();
         let digits = worker.delinearize(&order.iter().map(|&n| tiling.workers[n].into()).collect_vec());
-        let mut worker = [0; 3].map(Index::from);
+        let mut worker = [0; 4].map(Index::from);
         order.into_iter().zip(digits).for_each(|(n, digit)| worker[n] = digit);
         Self { product, tiling, worker, lane }
     }
@@ -55,7 +56,8 @@ impl<'a> ThreadTile<'a> {
         if let Some(number) = self.product.packed_loop {
             let multiply = self.tiling.multiply;
             let (k, supplied) = (i64::from(multiply.k), i64::from(multiply.operand_elements));
-            point[number] = &point[number] + self.lane_group() % (k / supplied) * supplied;
+            let share = &self.worker[GemmDim::Reduction as usize] * k;
+            point[number] = &point[number] + share + self.lane_group() % (k / supplied) * supplied;
         }
         point
     }
@@ -78,14 +80,16 @@ impl<'a> ThreadTile<'a> {
 
     /// The place of element `n` of this thread's result of one multiply step.
     pub fn place(&self, repeats: [i64; 3], n: i64) -> TilePoint {
-        let run = self.row_run();
+        let run = self.tiling.row_run(self.product);
         let row = self.lane_group() * run + n / run * run * self.lane_groups() + n % run;
         let positions = [
             self.supplied(GemmDim::Batch, repeats[0]),
             self.first_position(GemmDim::Rows, repeats[1]) + row,
             self.supplied(GemmDim::Columns, repeats[2]),
         ];
-        let mut place = TilePoint { in_tile: vec![0.into(); self.product.loops.len()], inside: Vec::new() };
+        let has_total = Condition::below(&self.worker[GemmDim::Reduction as usize], 1);
+        let mut place =
+            TilePoint { in_tile: vec![0.into(); self.product.loops.len()], inside: vec![has_total] };
         for (dim, position) in GemmDim::PARALLEL.into_iter().zip(positions) {
             self.set_point(&mut place.in_tile, dim, &position);
             place.inside.push(Condition::below(&position, self.tiling.points(self.product, dim)));
@@ -124,16 +128,10 @@ impl<'a> ThreadTile<'a> {
         self.tiling.worker_threads() / i64::from(self.tiling.multiply.n)
     }
 
-    /// The neighbouring rows that a lane ends up with. Four make a wide store, and any more would put
-    /// bank conflicts into the reads of [`Self::reordered_row`].
-    fn row_run(&self) -> i64 {
-        i64::from(self.tiling.multiply.row_run).max(self.tiling.results_per_thread().min(4))
-    }
-
-    /// The tile's row to feed to an instruction's row, so that results come out in runs of [`Self::row_run`].
+    /// The tile's row to feed to an instruction's row, so that results come out in runs of [`Tiling::row_run`].
     fn reordered_row(&self, row: Index) -> Index {
         let (native, run, groups) =
-            (i64::from(self.tiling.multiply.row_run), self.row_run(), self.lane_groups());
+            (i64::from(self.tiling.multiply.row_run), self.tiling.row_run(self.product), self.lane_groups());
         if native == run {
             return row;
         }

@@ -13,10 +13,10 @@ pub(crate) struct Tiling {
     pub wave_size: i64,
     /// Along each loop of the product: a workgroup's share of a parallel loop, or one step of a reduction.
     pub tile: Vec<i64>,
-    /// Among how many workers the tile's batches, rows and columns are shared. A worker is whatever
-    /// does one multiply step: a wave on a matrix unit, else a thread.
-    pub workers: [i64; 3],
-    /// With two, a step needs one barrier instead of two.
+    /// Among how many workers the tile's batches, rows, columns and packed loop are shared. A worker is whatever
+    /// does one multiply step: a wave on a matrix unit, else a thread. Only waves share the packed loop.
+    pub workers: [i64; 4],
+    /// With two, a step fills one while it multiplies the other, and needs one barrier instead of two.
     pub lds_buffers: i64,
 }
 
@@ -52,8 +52,38 @@ impl Tiling {
 
     /// The multiply steps that one worker does along a dimension, for one tile.
     pub fn repeats(&self, product: &Product, dim: GemmDim) -> i64 {
-        let workers = self.workers.get(dim as usize).unwrap_or(&1);
-        div_ceil(self.points(product, dim), workers * dim.width_of(self.multiply))
+        div_ceil(self.points(product, dim), self.workers[dim as usize] * dim.width_of(self.multiply))
+    }
+
+    /// The workers that each hold a part of one sum.
+    pub fn depth_workers(&self) -> i64 {
+        self.workers[GemmDim::Reduction as usize]
+    }
+
+    /// The points of the packed loop that they take with one multiply step each.
+    pub fn packed_width(&self) -> i64 {
+        i64::from(self.multiply.k) * self.depth_workers()
+    }
+
+    /// The LDS through which they pass their sums to the first of them.
+    pub fn exchange_bytes(&self, product: &Product) -> i64 {
+        let sums = GemmDim::PARALLEL.map(|dim| self.repeats(product, dim)).iter().product::<i64>();
+        let threads = self.threads() - self.threads() / self.depth_workers();
+        threads * sums * self.results_per_thread() * product.accumulator.bytes() as i64
+    }
+
+    /// The neighbouring rows that a lane ends up with. Eight f16 make the widest store, but need their own order
+    /// in LDS, or the lanes that read them would meet in its banks. A window cannot have that order.
+    pub fn row_run(&self, product: &Product) -> i64 {
+        let suits_eight = |number: usize| {
+            let each = &product.loops[number];
+            each.output_stride == 1
+                && self.tile[number] % 16 == 0
+                && each.extent.divisor() % 8 == 0
+                && !product.slides(number)
+        };
+        let wanted = if product.fastest_loop(GemmDim::Rows).is_some_and(suits_eight) { 8 } else { 4 };
+        i64::from(self.multiply.row_run).max(self.results_per_thread().min(wanted))
     }
 
     /// Whether an operand is unsigned, and the instruction takes it as signed: with its top bit flipped, and so

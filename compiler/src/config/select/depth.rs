@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use crate::chip::MultiplyStep;
 use crate::config::cost::Estimator;
 use crate::config::layout::round_up;
 use crate::config::product::{GemmDim, Product};
@@ -16,14 +15,19 @@ const MAX_POINTS: i64 = 160;
 const MAX_TAPS: i64 = 32;
 
 /// Tile sizes for the reduction's loops, from the smallest: some of the fastest windows, times some depth
-/// of the packed loop. The smallest is always among them, since it fits however large the window is.
-pub(super) fn depths(estimator: &Estimator, multiply: &MultiplyStep) -> Vec<Vec<i64>> {
-    let (product, k) = (estimator.product, i64::from(multiply.k));
+/// of the packed loop, in multiples of `k`. The smallest is always among them, since it fits however large the window is.
+pub(super) fn depths(estimator: &Estimator, k: i64) -> Vec<Vec<i64>> {
+    let product = estimator.product;
     let mut all = windows(product);
     if let Some(number) = product.packed_loop {
         let position = number - product.loops_of(GemmDim::Reduction)[0];
         let whole = round_up(estimator.extents[number], k);
-        let sizes = (0..8).map(|bits| k << bits).filter(|&size| size < whole).chain([whole]);
+        // Where a power of two would leave the last step part empty, an odd multiple may not.
+        let odd = [3, 5, 6, 7]
+            .into_iter()
+            .map(|factor| k * factor)
+            .filter(|size| whole % size == 0 && whole % (8 * k) != 0);
+        let sizes = (0..8).map(|bits| k << bits).chain(odd).filter(|&size| size < whole).chain([whole]);
         let with_size = |(mut depth, size): (Vec<i64>, i64)| {
             depth[position] = size;
             depth

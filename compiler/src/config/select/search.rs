@@ -20,6 +20,8 @@ use crate::config::schedule::Tiling;
 const MIN_MATRIX_EXTENT: f64 = 8.0;
 /// Half of a thread's registers.
 const MAX_SUMS_PER_THREAD: i64 = 128;
+/// Waves share a reduction to fill the chip, so there is no call for more of them on each SIMD than this.
+const MAX_SHARING_WAVES: f64 = 6.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Effort {
@@ -58,21 +60,33 @@ pub(super) fn multiply_steps(forms: &[&Product], chip: &Chip) -> Vec<Vec<&'stati
 
 /// Tilings that fit the chip.
 pub(super) fn tilings(estimator: &Estimator, steps: &[&'static MultiplyStep], effort: Effort) -> Vec<Sketch> {
-    let search = |&multiply| Search { estimator, multiply, depths: depth::depths(estimator, multiply) };
-    steps.iter().flat_map(|multiply| search(multiply).run(effort)).collect()
+    let mut sketches = Vec::new();
+    for &multiply in steps {
+        let dims = GemmDim::PARALLEL.map(|dim| covers(estimator, multiply, dim));
+        let packed = estimator.product.packed_loop.filter(|_| multiply.is_matrix());
+        let depth = packed.map_or(0, |number| estimator.extents[number]) / i64::from(multiply.k);
+        for depth_workers in [1, 2, 4].into_iter().filter(|&workers| workers <= depth.max(1)) {
+            let depths = depth::depths(estimator, i64::from(multiply.k) * depth_workers);
+            let search = Search { estimator, multiply, depth_workers, depths };
+            sketches.extend(search.run(&dims, effort.shapes / depth_workers as usize));
+        }
+    }
+    sketches
 }
 
 struct Search<'a> {
     estimator: &'a Estimator<'a>,
     multiply: &'static MultiplyStep,
+    depth_workers: i64,
     /// Tile sizes of the reduction's loops, from the smallest.
     depths: Vec<Vec<i64>>,
 }
 
 impl Search<'_> {
-    fn run(&self, effort: Effort) -> Vec<Sketch> {
-        let shapes = self.shapes().into_iter().filter_map(|shape| Some((self.quick_time(&shape)?, shape)));
-        let best = shapes.k_smallest_by(effort.shapes, |a, b| a.0.total_cmp(&b.0));
+    fn run(&self, dims: &[Vec<Cover>; 3], kept: usize) -> Vec<Sketch> {
+        let shapes =
+            self.shapes(dims).into_iter().filter_map(|shape| Some((self.quick_time(&shape)?, shape)));
+        let best = shapes.k_smallest_by(kept, |a, b| a.0.total_cmp(&b.0));
         let tilings = iproduct!(best, &self.depths).map(|((_, shape), depth)| with_depth(&shape, depth));
         tilings
             .flat_map(|tiling| self.refinements(&tiling, &self.estimator.sketched_usage(&tiling)))
@@ -80,24 +94,26 @@ impl Search<'_> {
     }
 
     /// Tilings with every parallel choice made, and the smallest step.
-    fn shapes(&self) -> Vec<Tiling> {
-        let dims = GemmDim::PARALLEL.map(|dim| covers(self.estimator, self.multiply, dim));
-        let allowed_workers = self.allowed_workers(&dims);
+    fn shapes(&self, dims: &[Vec<Cover>; 3]) -> Vec<Tiling> {
+        let allowed_workers = self.allowed_workers(dims);
         let shape = |covers: [&Cover; 3], wave_size: u32| Tiling {
             multiply: self.multiply,
             wave_size: wave_size.into(),
             tile: covers.iter().flat_map(|cover| &cover.tile).chain(&self.depths[0]).copied().collect(),
-            workers: covers.map(|cover| cover.workers),
+            workers: [covers[0].workers, covers[1].workers, covers[2].workers, self.depth_workers],
             lds_buffers: 1,
         };
         let mut shapes = Vec::new();
         for covers in iproduct!(&dims[0], &dims[1], &dims[2]).map(<[_; 3]>::from) {
             let workers: i64 = covers.iter().map(|cover| cover.workers).product();
             let repeats: i64 = covers.iter().map(|cover| cover.repeats).product();
-            if allowed_workers.contains(&workers) && repeats <= self.most_repeats() {
+            if allowed_workers.contains(&(workers * self.depth_workers)) && repeats <= self.most_repeats() {
                 shapes.extend(self.wave_sizes().iter().map(|&wave_size| shape(covers, wave_size)));
             }
         }
+        let simds = f64::from(self.estimator.chip.cores * self.estimator.chip.simds_per_core);
+        let waves = |shape: &Tiling| self.estimator.workgroups(shape) * shape.waves() as f64;
+        shapes.retain(|shape| self.depth_workers == 1 || waves(shape) <= MAX_SHARING_WAVES * simds);
         shapes
     }
 

@@ -4,6 +4,7 @@
 //! and a NaN reaches no sum that it is not part of.
 
 use std::iter::zip;
+use std::ops::Range;
 
 use itertools::Itertools;
 
@@ -16,15 +17,16 @@ use crate::mlir::builder::Value;
 /// One thread's share of one step, in terms of the step's counter.
 pub(super) struct Copier {
     element: Element,
+    /// Those that only some threads have come first.
     blocks: Vec<Block>,
-    reads: Reads,
 }
 
 struct Block {
-    /// The last round of blocks may leave some threads without one.
+    /// A round of blocks may leave some threads without one.
     exists: Mask,
     elements: Vec<(Scalar, Mask)>,
     lds_addresses: Vec<Index>,
+    reads: Reads,
 }
 
 impl Copier {
@@ -37,51 +39,78 @@ impl Copier {
         let (mut blocks, mut lds_start) = (Vec::new(), 0);
         for (operand, staging) in product.operands.iter().zip(&tiled.stagings) {
             let origin = operand.axes.iter().map(|axis| axis.position(origin, &origins)).collect_vec();
-            let count: i64 = staging.blocks().iter().product();
-            for first in (0..count).step_by(tiled.tiling.threads() as usize) {
-                blocks.extend(Block::new(operand, staging, &origin, thread + first, lds_start));
+            for (at, exists) in staging.deal.rounds(thread) {
+                blocks.extend(
+                    Mask::of(exists)
+                        .map(|exists| Block::new(e, operand, staging, &origin, &at, exists, lds_start)),
+                );
             }
             lds_start += staging.bytes();
         }
-        let reads = Reads::plan(e, &blocks.iter().flat_map(|block| block.elements.clone()).collect_vec());
-        Self { element: product.element, blocks, reads }
+        blocks.sort_by_key(Block::is_whole);
+        Self { element: product.element, blocks }
     }
 
-    /// Starts a portion of a step's loads. They give zeros if there is no such step.
-    pub fn fetch(&self, e: &Emitter, step: &Index, steps: &Index, portion: Portion) -> Vec<Value> {
-        let replace = |leaf: &Atom| {
-            matches!(leaf, Atom::Variable { variable: Variable::Step(0), .. }).then(|| step.clone())
-        };
+    /// The numbers of the blocks.
+    pub fn all(&self) -> Range<usize> {
+        0..self.blocks.len()
+    }
+
+    /// How many of them only some threads have, so that staging them takes a branch.
+    pub fn partial(&self) -> usize {
+        self.blocks.partition_point(|block| !block.is_whole())
+    }
+
+    /// Starts the loads of some blocks of a step. They give zeros if there is no such step.
+    pub fn fetch(&self, e: &Emitter, blocks: Range<usize>, step: &Index, steps: &Index) -> Vec<Value> {
         let exists = Condition::below(step, steps);
-        self.reads.issue_portion(e, portion, &|index| index.substitute(&replace), &exists)
+        let fetch = |block: &Block| block.reads.issue_portion(e, Portion::ALL, &at_step(step), &exists);
+        self.blocks[blocks].iter().flat_map(fetch).collect()
     }
 
-    /// Writes what was fetched for the current step to the LDS buffer that starts at `buffer`.
-    pub fn stage(&self, e: &Emitter, fetched: &[Value], buffer: &Index) {
-        for block in &self.blocks {
-            let data = self.reads.finish(e, fetched, &block.elements);
-            let addresses = block.lds_addresses.iter().map(|address| address + buffer).collect_vec();
-            e.only(&block.exists, || e.write_lds(&addresses, &data, self.element));
+    /// Writes some blocks of all that was fetched for a step to the LDS buffer that starts at `buffer`.
+    pub fn stage(&self, e: &Emitter, blocks: Range<usize>, step: &Index, fetched: &[Value], buffer: &Index) {
+        let mut first = self.blocks[..blocks.start].iter().map(|block| block.reads.len()).sum();
+        for group in self.blocks[blocks].chunk_by(|a, b| a.exists == b.exists) {
+            e.only(&group[0].exists, || {
+                for block in group {
+                    let data =
+                        block.reads.finish_moved(e, &fetched[first..], &block.elements, &at_step(step));
+                    e.write_lds(
+                        &block.lds_addresses.iter().map(|address| address + buffer).collect_vec(),
+                        &data,
+                        self.element,
+                    );
+                    first += block.reads.len();
+                }
+            });
         }
     }
 }
 
+fn at_step(step: &Index) -> impl Fn(&Index) -> Index {
+    move |index| {
+        index.substitute(&|leaf| {
+            matches!(leaf, Atom::Variable { variable: Variable::Step(0), .. }).then(|| step.clone())
+        })
+    }
+}
+
 impl Block {
+    fn is_whole(&self) -> bool {
+        self.exists == Mask::default()
+    }
+
     fn new(
+        e: &Emitter,
         operand: &Operand,
         staging: &Staging,
         origin: &[Index],
-        number: Index,
+        numbers: &[Index],
+        exists: Mask,
         lds_start: i64,
-    ) -> Option<Self> {
-        let blocks = staging.blocks();
-        let order = staging.order.iter().filter(|&&axis| blocks[axis] > 1).collect_vec();
-        let counts = order.iter().map(|&&axis| blocks[axis].into()).collect_vec();
-        let exists = Mask::of([Condition::below(&number, blocks.iter().product::<i64>())])?;
-        let mut corner = vec![Index::from(0); blocks.len()];
-        for (&axis, block) in order.into_iter().zip(number.delinearize(&counts)) {
-            corner[axis] = block * staging.block[axis];
-        }
+    ) -> Self {
+        let corner = zip(numbers, &staging.block).map(|(number, &length)| number * length).collect_vec();
         let (mut elements, mut lds_addresses) = (Vec::new(), Vec::new());
         for offsets in staging.block.iter().map(|&length| 0..length).multi_cartesian_product() {
             let in_tile = corner.iter().zip(offsets).map(|(corner, offset)| corner + offset).collect_vec();
@@ -92,6 +121,6 @@ impl Block {
             elements.push((value, exists.clone()));
             lds_addresses.push(staging.address(&in_tile) + lds_start);
         }
-        Some(Self { exists, elements, lds_addresses })
+        Self { reads: Reads::plan(e, &elements), exists, elements, lds_addresses }
     }
 }

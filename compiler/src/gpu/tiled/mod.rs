@@ -4,21 +4,22 @@
 //! into LDS and multiplies them, while the loads for the next step are in flight.
 
 mod copy;
+mod exchange;
 mod multiply;
+mod steps;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::{Itertools, chain, izip};
 
-use self::copy::Copier;
 use self::multiply::Multiplier;
 
-use super::emit::{Emitter, Portion, Priority};
+use super::emit::{Emitter, Priority};
 use super::point::Point;
+use crate::chip::Chip;
 use crate::config::{GemmDim, Product, Staging, ThreadTile, TilePoint, Tiling};
-use crate::ir::{Condition, Index, Kernel, LoopId, Node, Opcode, Reduction, Scalar, Shared, Variable};
-use crate::mlir::builder::Value;
+use crate::ir::{Condition, Index, Kernel, LoopId, Node, Opcode, Reduction, Scalar, Shared, Store};
 
 /// The registers that the epilogue's loads may fill: about what the main loop's operands have freed.
 const EPILOGUE_REGISTERS: usize = 48;
@@ -30,13 +31,23 @@ pub(super) struct Tiled {
     stagings: [Staging; 2],
     reduction: Shared<Reduction>,
     slice_count: Index,
+    /// Those in which the epilogue's loads may wait. Workgroups that come in rounds hide each other's waits instead.
+    spare_registers: usize,
 }
 
 impl Tiled {
-    pub fn new(kernel: &Kernel, product: &Arc<Product>, tiling: &Tiling) -> Self {
+    pub fn new(kernel: &Kernel, product: &Arc<Product>, tiling: &Tiling, chip: &Chip) -> Self {
         let stagings = [0, 1].map(|operand| Staging::plan(product, operand, tiling));
         let (reduction, slice_count) = (kernel.reduction().expect("it has a product"), kernel.slice_count());
-        Self { product: product.clone(), tiling: tiling.clone(), stagings, reduction, slice_count }
+        let spare_registers = tiling.spare_registers(kernel, product, chip);
+        Self {
+            product: product.clone(),
+            tiling: tiling.clone(),
+            stagings,
+            reduction,
+            slice_count,
+            spare_registers,
+        }
     }
 
     pub fn workgroups(&self) -> Index {
@@ -44,7 +55,7 @@ impl Tiled {
     }
 
     pub fn lds_bytes(&self) -> i64 {
-        self.buffer_bytes() * self.tiling.lds_buffers
+        (self.buffer_bytes() * self.tiling.lds_buffers).max(self.tiling.exchange_bytes(&self.product))
     }
 
     pub fn workgroup_of(&self, kernel_point: &[Index], slice: &Index) -> Index {
@@ -113,91 +124,51 @@ impl Tiled {
         let (origin, slice) = self.locate(workgroup);
         let thread_tile = ThreadTile::new(&self.product, &self.tiling, thread);
         let multiplier = Multiplier::new(e, self, &thread_tile);
-        let sums = self.reduce(e, &multiplier, &origin, &slice, thread);
-        self.finish(e, kernel, multiplier.results(&sums), &origin, &slice);
-    }
-
-    fn reduce(
-        &self,
-        e: &Emitter,
-        multiplier: &Multiplier,
-        origin: &[Index],
-        slice: &Index,
-        thread: &Index,
-    ) -> Vec<Value> {
-        let total = &self.tiling.steps(&self.product);
-        let steps = &self.reduction.slice.as_ref().map_or(total.clone(), |slice| slice.steps.clone());
-        let step = Index::variable(Variable::Step(0), steps);
-        // Only the last slice is short, and none is empty.
-        let count =
-            if steps == total { total.clone() } else { steps.lesser(total - slice * steps).greater(1) };
-        let copier = Copier::new(e, self, &self.moved_to_step(origin, &(slice * steps + &step)), thread);
-        let buffer = &step % self.tiling.lds_buffers * self.buffer_bytes();
-
-        let zeros = multiplier.zeros();
-        let initial = chain(zeros.clone(), copier.fetch(e, &0.into(), &count, Portion::ALL)).collect_vec();
-        e.pin_loads();
-        // A sum that is zeroed among those loads gets a register apart from the others, which spoils dual issue.
-        e.fence_scheduler();
-        let mut carried = e.repeat(&step, &count, &initial, |carried| {
-            let (sums, fetched) = carried.split_at(zeros.len());
-            if self.tiling.lds_buffers == 1 && step.as_constant().is_none() {
-                e.barrier(); // No wave still reads what we overwrite.
-            }
-            copier.stage(e, fetched, &buffer);
-            e.barrier(); // Every wave's stores have landed.
-            e.set_priority(Priority::Low);
-            // The next loads go out among the multiplies, which hide their latency and their queueing.
-            let mut next = Vec::new();
-            let sums = multiplier.accumulate(sums, &buffer, &mut |portion| {
-                next.extend(copier.fetch(e, &(&step + 1), &count, portion))
-            });
-            e.set_priority(Priority::High);
-            chain(sums, next).collect()
+        // The stores are planned before their sums exist, so that their loads can wait alongside the first step's.
+        let unknown = || e.bind(e.b.constant(self.product.accumulator, 0));
+        let results = multiplier.places().map(|place| (place, unknown())).collect_vec();
+        let (stores, mut started) = (self.stores(kernel, &results, &origin, &slice), None);
+        let sums = self.reduce(e, &multiplier, &origin, &slice, thread, &mut || {
+            started = e.start_stores(&stores, self.spare_registers);
         });
-        carried.truncate(zeros.len());
-        carried
+        self.with_totals(e, thread, multiplier.results(&sums), |totals| {
+            results.iter().zip(totals).for_each(|((_, sum), total)| e.rebind(sum, total));
+            match started {
+                Some(started) => started.finish(e),
+                None => e.store(&stores, EPILOGUE_REGISTERS),
+            }
+        });
     }
 
-    /// `origin` with the reduction's loops at the start of a step.
-    fn moved_to_step(&self, origin: &[Index], step: &Index) -> Vec<Index> {
-        let (numbers, counts): (Vec<_>, Vec<_>) =
-            digits(self.tile_counts(GemmDim::Reduction)).into_iter().unzip();
-        let mut origin = origin.to_vec();
-        for (number, tile) in numbers.into_iter().zip(step.delinearize(&counts)) {
-            origin[number] = tile * self.tiling.tile[number];
-        }
-        origin
-    }
-
-    /// Adds the initial values to the sums, and does the kernel's stores.
-    fn finish(
+    /// The kernel's stores of these sums, with their initial values added.
+    fn stores(
         &self,
-        e: &Emitter,
         kernel: &Kernel,
-        sums: Vec<(TilePoint, Value)>,
+        sums: &[(TilePoint, Scalar)],
         origin: &[Index],
         slice: &Index,
-    ) {
+    ) -> Vec<Store> {
         let init = &self.reduction.accumulators[0].init;
         let add = Opcode::add(init.element());
-        let stores = sums.into_iter().flat_map(|(place, sum)| {
+        let stores = sums.iter().flat_map(|(place, sum)| {
             let point =
                 origin.iter().zip(&place.in_tile).map(|(origin, offset)| origin + offset).collect_vec();
             let parallel =
                 self.product.loops.iter().zip(&point).filter(|(each, _)| each.dim != GemmDim::Reduction);
-            let inside =
-                chain(place.inside, parallel.map(|(each, index)| Condition::below(index, &each.extent)))
-                    .collect_vec();
+            let inside = chain(
+                place.inside.clone(),
+                parallel.map(|(each, index)| Condition::below(index, &each.extent)),
+            )
+            .collect_vec();
             let kernel_point = self.product.kernel_loops.iter().map(|index| index.at(&point));
             let loops = (0..).map(LoopId).zip(chain(kernel_point, [slice.clone()])).collect();
-            let (mut point, sum) = (Point { loops, inside, results: HashMap::new() }, e.bind(sum));
+            let (mut point, sum) = (Point { loops, inside, results: HashMap::new() }, sum.clone());
             let result =
                 if is_zero(init) { sum } else { Scalar::op(add, sum.element(), [point.scalar(init), sum]) };
             point.results.insert(self.reduction.clone(), vec![result]);
             point.stores(kernel)
         });
-        e.store(&stores.collect_vec(), EPILOGUE_REGISTERS);
+        stores.collect()
     }
 }
 

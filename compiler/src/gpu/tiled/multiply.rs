@@ -12,6 +12,9 @@ use crate::gpu::emit::{Datum, Emitter, Portion};
 use crate::ir::{Element, Index, Opcode, Variable};
 use crate::mlir::builder::{Type, Value};
 
+/// How long a group's matrix instructions must take after the first, to hide reads that are issued among them.
+const INTERLEAVED_CYCLES: usize = 96;
+
 /// A thread's elements of an operand, by depth, batch and repeat.
 type Fragments = HashMap<(usize, i64, i64), Vec<Datum>>;
 
@@ -28,7 +31,7 @@ pub(super) struct Multiplier<'a, 'b, 'c> {
 impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
     pub fn new(e: &'a Emitter<'b, 'c>, tiled: &'a Tiled, thread_tile: &'a ThreadTile<'a>) -> Self {
         let Tiled { product, tiling, .. } = tiled;
-        let width = |number| if product.packed_loop == Some(number) { tiling.multiply.k.into() } else { 1 };
+        let width = |number| if product.packed_loop == Some(number) { tiling.packed_width() } else { 1 };
         // Taps are fastest, so that one read serves several of them.
         let numbers =
             product.loops_of(GemmDim::Reduction).into_iter().sorted_by_key(|&number| product.slides(number));
@@ -46,8 +49,14 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
         vec![self.e.b.constant(ty, 0); self.each_sum().count()]
     }
 
-    /// Every element of the sums, with its place in the tile.
-    pub fn results(&self, sums: &[Value]) -> Vec<(TilePoint, Value)> {
+    /// Where each of [`Self::results`] lies in the tile.
+    pub fn places(&self) -> impl Iterator<Item = TilePoint> {
+        iproduct!(self.each_result(), 0..self.tiled.tiling.results_per_thread())
+            .map(|(at, n)| self.thread_tile.place(at, n))
+    }
+
+    /// Every element of the sums.
+    pub fn results(&self, sums: &[Value]) -> Vec<Value> {
         let mut sums: HashMap<_, _> = self.each_sum().zip(sums.iter().copied()).collect();
         for dim in [1, 2].into_iter().filter(|dim| self.is_offset(dim - 1)) {
             for at in self.each_sum().filter(|at| at[dim] < self.repeats[dim]) {
@@ -57,7 +66,7 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
             }
         }
         iproduct!(self.each_result(), 0..self.tiled.tiling.results_per_thread())
-            .map(|(at, n)| (self.thread_tile.place(at, n), self.e.b.extract(sums[&at], n as usize)))
+            .map(|(at, n)| self.e.b.extract(sums[&at], n as usize))
             .collect()
     }
 
@@ -79,23 +88,31 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
             let depths = (0..unrolled).map(|n| &round * unrolled + n).collect_vec();
             let groups =
                 depths.chunks(tiling.depths_read_together(product).min(unrolled) as usize).collect_vec();
-            let read = |group: usize| {
-                groups.get(group).map(|depths| [0, 1].map(|operand| self.read(operand, depths, buffer)))
+            // A wave is held while LDS or the cache has a queue, so long matrix instructions get a little each.
+            let hidden_cycles = (sums.len() - 1) * tiling.multiply.cycles as usize;
+            let parts = if tiling.multiply.is_matrix() && hidden_cycles >= INTERLEAVED_CYCLES {
+                sums.len()
+            } else {
+                1
             };
-            let (mut sums, mut ahead) = (sums.to_vec(), None);
-            for group in 0..groups.len() {
-                let operands = ahead.take().or_else(|| read(group)).expect("the group exists");
-                if tiling.reads_ahead(product) {
-                    ahead = read(group + 1);
+            let early_parts = (groups.len() * parts * 2 / 3).max(1);
+            let (mut sums, mut ahead) = (sums.to_vec(), [None, None]);
+            for (group, depths) in groups.iter().enumerate() {
+                let operands =
+                    [0, 1].map(|n| ahead[n].take().unwrap_or_else(|| self.read(n, depths, buffer)));
+                for part in 0..parts {
+                    for n in (0..2).filter(|n| tiling.reads_ahead(product) && part == (n + 1).min(parts - 1))
+                    {
+                        ahead[n] = groups.get(group + 1).map(|depths| self.read(n, depths, buffer));
+                    }
+                    if unrolled == total && group * parts + part < early_parts {
+                        meanwhile(Portion { number: group * parts + part, count: early_parts });
+                    }
+                    self.e.fence_scheduler();
+                    self.multiply(&mut sums, &operands, depths.len(), Portion { number: part, count: parts });
+                    // Left alone, LLVM moves reads up until it runs out of registers.
+                    self.e.fence_scheduler();
                 }
-                let early_groups = (groups.len() * 2 / 3).max(1);
-                if unrolled == total && group < early_groups {
-                    meanwhile(Portion { number: group, count: early_groups });
-                }
-                self.e.fence_scheduler();
-                self.multiply(&mut sums, &operands, groups[group].len());
-                // Left alone, LLVM moves reads up until it runs out of registers.
-                self.e.fence_scheduler();
             }
             sums
         })
@@ -152,14 +169,23 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
         unrolled
     }
 
-    fn multiply(&self, sums: &mut [Value], [rows, columns]: &[Fragments; 2], depths: usize) {
+    fn multiply(
+        &self,
+        sums: &mut [Value],
+        [rows, columns]: &[Fragments; 2],
+        depths: usize,
+        portion: Portion,
+    ) {
         let Tiled { product, tiling, .. } = self.tiled;
         let zeros = vec![
             Datum::Computed(self.e.b.constant(product.element, 0));
             tiling.multiply.operand_elements as usize
         ];
+        let own = portion.of(0..sums.len());
         for depth in 0..depths {
-            for (sum, [batch, row, column]) in sums.iter_mut().zip(self.each_sum()) {
+            for (sum, [batch, row, column]) in
+                sums[own.clone()].iter_mut().zip(self.each_sum().skip(own.start))
+            {
                 let operands =
                     [(0, rows.get(&(depth, batch, row))), (1, columns.get(&(depth, batch, column)))];
                 let [row, column] =
@@ -211,7 +237,7 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
             point[number] = step;
         }
         if let Some(number) = product.packed_loop {
-            point[number] = &point[number] * i64::from(tiling.multiply.k);
+            point[number] = &point[number] * tiling.packed_width();
         }
         point
     }

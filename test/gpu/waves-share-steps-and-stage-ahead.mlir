@@ -12,7 +12,7 @@
 // REDEFINE: %{schedule} = strategy = "igemm", tile_sizes = [32, 32, 64], workers = [1, 1, 1, 2], lds_buffers = 2
 // RUN: %{check}
 // RUN: rcc %t.edited.mlir --emit=asm | FileCheck %s
-// CHECK:      Loop Header
+// CHECK:      .LBB0_1:
 // CHECK-NOT:  ds_store
 // CHECK:      s_barrier
 // CHECK:      v_wmma
@@ -28,7 +28,7 @@
 // CHECK:      buffer_store_b128
 
 // Here the last step is ragged, and some threads have no block of the halo.
-// REDEFINE: %{schedule} = strategy = "direct", tile_sizes = [16, 5, 7, 3, 3, 64], workers = [1, 1, 1, 4], lds_buffers = 2
+// REDEFINE: %{schedule} = strategy = "direct", tile_sizes = [16, 5, 7, 1, 3, 64], workers = [1, 1, 1, 4], lds_buffers = 2
 // RUN: %{check}
 
 // REDEFINE: %{schedule} = strategy = "igemm", tile_sizes = [32, 32, 48], workers = [1, 1, 1, 2]

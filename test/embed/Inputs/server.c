@@ -41,12 +41,12 @@ static void feed(Client *client, size_t rows, int sign) {
 
 static int is_right(const Client *client) {
   const int weights[] = {2, 3, 5, 7, 11};
-  for (int j = 0; j < COLUMNS; j++) {
-    int sum = 0;
-    for (size_t i = 0; i < client->argument.shape[0]; i++) sum += client->x[i][j];
-    for (size_t i = 0; i < client->argument.shape[0]; i++)
-      if (client->y[i][j] != client->x[i][j] * weights[j] + sum) return 0;
-  }
+  int rows = client->argument.shape[0], across[MOST_ROWS] = {0}, down[COLUMNS] = {0};
+  for (int i = 0; i < rows; i++)
+    for (int j = 0; j < COLUMNS; j++) across[i] += client->x[i][j], down[j] += client->x[i][j];
+  for (int i = 0; i < rows; i++)
+    for (int j = 0; j < COLUMNS; j++)
+      if (client->y[i][j] != client->x[i][j] * weights[j] + across[i] + down[j]) return 0;
   return 1;
 }
 

@@ -61,6 +61,19 @@ impl Reduction {
         Index::count(&self.extents)
     }
 
+    /// A value that depends on data, if it has one loop and changes nothing once that has reached the value.
+    pub fn end_in_data(&self) -> Option<Index> {
+        let ([accumulator], [extent]) = (&self.accumulators[..], &self.extents[..]) else { return None };
+        let Node::Guard { inside, outside, .. } = accumulator.update.node() else { return None };
+        let is_fixed = |end: &Index| {
+            end.uses_data()
+                && !end.used_loops().contains(&self.first_loop)
+                && Scalar::index(end.clone()).used_accumulators().is_empty()
+        };
+        let mut ends = inside.iter().map(|it| it.margin() + Index::of_loop(self.first_loop, extent) + 1);
+        ends.find(is_fixed).filter(|_| matches!(outside.node(), Node::Accumulator(_)))
+    }
+
     /// The roots of all that it computes.
     pub fn scalars(&self) -> impl Iterator<Item = &Scalar> {
         self.accumulators.iter().flat_map(|accumulator| [&accumulator.init, &accumulator.update])

@@ -187,6 +187,16 @@ impl Team<'_, '_, '_> {
         inner
     }
 
+    /// How many terms this thread must take, since none after those changes anything at its points.
+    fn terms_needed(&self, reduction: &Reduction, points: &[Point]) -> Index {
+        let Some(end) = reduction.end_in_data() else { return reduction.terms() };
+        let ends = points.iter().map(|point| point.scalar(&Scalar::index(end.clone()))).collect();
+        let ends = computed(self.e, wanted(points, ends));
+        ends.iter()
+            .fold(Index::from(0), |last, end| last.greater(Index::of_scalar(end)))
+            .lesser(reduction.terms())
+    }
+
     /// Applies the updates of a reduction that is not associative. They are computed one by one: as a single
     /// expression, each guard in them would double the code for all the terms before it.
     fn in_turn(&self, reduction: &Reduction, points: &[Point], inits: Vec<Scalar>) -> Vec<Scalar> {
@@ -215,7 +225,8 @@ impl Team<'_, '_, '_> {
             e.evaluate(&wanted(points, chosen.collect()))
         };
         let terms = self.interleaved(&step, self.unroll);
-        let totals = e.repeat(&step, &steps, &e.evaluate(&wanted(points, inits)), |carried| {
+        let needed = self.terms_needed(reduction, points).div_ceil(self.unroll);
+        let totals = e.repeat(&step, &needed, &e.evaluate(&wanted(points, inits)), |carried| {
             terms.chunk_by(|a, b| exists(a) == exists(b)).fold(carried.to_vec(), take)
         });
         bound(e, &totals)

@@ -1,6 +1,6 @@
 //! Recognises input that is not linalg yet, and says what turns it into linalg.
 
-use memchr::{memchr_iter, memmem};
+use memchr::memchr_iter;
 
 use super::{Op, encoding};
 use crate::diagnostic::{Diagnostic, Place};
@@ -31,11 +31,13 @@ fn not_lowered(place: Place, dialect: &str, command: &str) -> Diagnostic {
     Diagnostic::error(place, message).help(help)
 }
 
-/// For the dialects that upstream MLIR has, and which therefore parse.
+/// For what parses: the dialects that upstream MLIR has, ops in generic form, and a function's types.
 pub(super) fn refuse_front_end_ops(root: Op) -> Result<(), Diagnostic> {
     let refusal = root.walk().find_map(|op| {
+        let signature = op.attribute("function_type").map(|ty| ty.to_string()).unwrap_or_default();
         let (prefix, _) = op.spelling().split_once('.')?;
-        let (dialect, command) = FRONT_ENDS.iter().find(|(dialect, _)| *dialect == prefix)?;
+        let is_used = |dialect: &str| dialect == prefix || signature.contains(&format!("!{dialect}."));
+        let (dialect, command) = FRONT_ENDS.iter().find(|(dialect, _)| is_used(dialect))?;
         Some(not_lowered(op.place(), dialect, command))
     });
     refusal.map_or(Ok(()), Err)
@@ -76,13 +78,13 @@ pub(super) fn explain_parse_error(mut error: Diagnostic, file: &Place, source: &
     if error.place.line == 0 {
         error.place = file.clone();
     }
-    if let Some(&(dialect, command)) = FRONT_ENDS.iter().find(|(dialect, _)| blames(&error, dialect, source))
-    {
+    if let Some(&(dialect, command)) = FRONT_ENDS.iter().find(|(dialect, _)| blames(&error, dialect)) {
         not_lowered(error.place, dialect, command)
     } else if ["'util.global.store'", "'util.initializer'"].iter().any(|op| error.message.contains(op)) {
         mutable_global(error.place)
-    } else if IREE_STAGES.iter().any(|dialect| blames(&error, dialect, source)) {
-        error.help("use the module that was given to `iree-compile`, or a dump from before its ABI passes")
+    } else if let Some(dialect) = IREE_STAGES.iter().find(|dialect| blames(&error, dialect)) {
+        Diagnostic::error(error.place, format!("the input has ops of IREE's {dialect} dialect"))
+            .help("use the module that was given to `iree-compile`, or a dump from before its ABI passes")
     } else if encoding::is_bytecode(source) {
         let producer = encoding::bytecode_producer(source).unwrap_or("an unknown program");
         Diagnostic::error(file, format!("cannot read this MLIR bytecode: {}", error.message))
@@ -96,16 +98,9 @@ pub(super) fn explain_parse_error(mut error: Diagnostic, file: &Place, source: &
 }
 
 /// Whether the parser failed for not knowing `dialect`.
-fn blames(error: &Diagnostic, dialect: &str, source: &[u8]) -> bool {
-    let mentions =
-        [format!("'{dialect}'"), format!("`{dialect}'"), format!("'{dialect}."), format!("\"{dialect}\"")];
-    // An op in generic form is named only by the source.
-    let line_names_it = || {
-        let line = source.split(|&byte| byte == b'\n').nth(error.place.line.wrapping_sub(1) as usize);
-        line.is_some_and(|line| memmem::find(line, format!("\"{dialect}.").as_bytes()).is_some())
-    };
+fn blames(error: &Diagnostic, dialect: &str) -> bool {
+    let mentions = [format!("'{dialect}'"), format!("`{dialect}'"), format!("'{dialect}.")];
     mentions.iter().any(|mention| error.message.contains(mention))
-        || error.message.contains("unregistered dialect") && line_names_it()
 }
 
 fn ends_early(text: &[u8], line: u32) -> bool {

@@ -24,7 +24,7 @@ fn returning(parameters: &str, body: &str, ty: &str) -> Vec<u8> {
 
 #[test]
 fn other_formats() {
-    let onnx = "func.func @f(%x: !torch.vtensor<[4],f32>) attributes {torch.onnx_meta.opset_version = 17} {}";
+    let onnx = "func.func @f(%x: !torch.vtensor<[4],f32>) attributes {torch.onnx_meta.opset_version = 17} { return }";
     let messages = refusals(&[
         ("empty", b" \n".into()),
         ("comment", b"// nothing\n".into()),
@@ -82,6 +82,56 @@ fn limits() {
         ("power", function("%n: index", &power)),
         ("chain", element("arith.negf", 5000)),
         ("functions", element("math.tanh", 1300)),
+    ]);
+    insta::assert_snapshot!(messages);
+}
+
+#[test]
+fn state() {
+    let load = |global: &str, load: &str| [global.as_bytes(), &returning("", load, "f32")].concat();
+    let store = function("%x: f32", "util.global.store %x, @g : f32");
+    let messages = refusals(&[
+        ("mutable", load("util.global private mutable @g = 1.0 : f32\n", "%y = util.global.load @g : f32")),
+        ("stored", [b"util.global private mutable @g : f32\n", &store[..]].concat()),
+        (
+            "upstream",
+            load(
+                "ml_program.global private mutable @g(1.0 : f32) : f32\n",
+                "%y = ml_program.global_load @g : f32",
+            ),
+        ),
+        (
+            "parameter",
+            load("util.global @g = #stream.parameter.named<\"g\"> : f32\n", "%y = util.global.load @g : f32"),
+        ),
+        (
+            "abi",
+            function("%x: !hal.buffer_view", "%y = hal.tensor.import %x : !hal.buffer_view -> tensor<f32>"),
+        ),
+    ]);
+    insta::assert_snapshot!(messages);
+}
+
+#[test]
+fn malformed_tm_tensor_ops() {
+    let op = |op: &str, region: &str| {
+        let body = format!("%y = tm_tensor.{op} {{ ^bb0(%a: f32, %b: f32):\n{region} }} -> tensor<4xf32>");
+        returning("%x: tensor<4xf32>, %i: tensor<4x1xi32>", &body, "tensor<4xf32>")
+    };
+    let compare = |predicate| format!("%c = arith.cmpf {predicate}, %a, %b : f32\ntm_tensor.yield %c : i1");
+    let (sort, first) = ("sort dimension(0) outs(%x : tensor<4xf32>)", "tm_tensor.yield %a : f32");
+    let scatter = |map: &str, updates: &str| {
+        let operands = format!("ins({updates}, tensor<4x1xi32>) outs(%x : tensor<4xf32>)");
+        op(&format!("scatter {{dimension_map = array<i64: {map}>}} unique_indices(true) {operands}"), first)
+    };
+    let messages = refusals(&[
+        ("axis", op(&sort.replace('0', "1"), &compare("olt"))),
+        ("no-order", op(sort, &compare("one"))),
+        ("region", op(sort, first)),
+        ("operands", op("scan dimension(0) inclusive(true) outs(%x : tensor<4xf32>)", first)),
+        ("result", op("sort dimension(0) outs(%i : tensor<4x1xi32>)", first)),
+        ("map", scatter("1", "%x, %i : tensor<4xf32>")),
+        ("updates", scatter("0", "%i, %i : tensor<4x1xi32>")),
     ]);
     insta::assert_snapshot!(messages);
 }

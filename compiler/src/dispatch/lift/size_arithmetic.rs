@@ -38,6 +38,9 @@ impl Lifter<'_> {
         self.on_host(op, scalar)?.ok_or_else(|| {
             op.error("this size cannot be computed before the function runs").note(
                 "a size must be a short expression of constants and of the dimensions of arguments, not of data",
+            ).help(
+                "make it a constant, or take it from an argument's shape; for a selection such as `nonzero`, \
+                 keep the largest size and return a mask",
             )
         })
     }

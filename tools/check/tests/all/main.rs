@@ -16,4 +16,5 @@ mod rows;
 mod sampled;
 mod seeds;
 mod shrink;
+mod tm_tensor;
 mod tolerance;

@@ -8,9 +8,14 @@ use std::iter::zip;
 
 use itertools::{Itertools, izip};
 
+use super::algebra::{MAX_INDEX_WEIGHT, simplify, simplify_node};
 use super::graph::{Definition, Graph};
 use crate::ir::bits::bits_of;
 use crate::ir::{Atom, Element, Folder, Index, Scalar};
+
+/// The most tensors and nodes that an index is followed through, which keeps time linear in the size of the graph.
+const MAX_DEPTH: usize = 16;
+const MAX_NODES: usize = 64;
 
 pub(super) fn replace(graph: &mut Graph, folder: &mut Folder) {
     for vertex in graph.ids() {
@@ -32,8 +37,12 @@ pub(super) fn replace(graph: &mut Graph, folder: &mut Folder) {
     }
 }
 
-/// An `i64` as an index, if it depends only on constants and loops, and is a sum of one [`rule`] for each loop.
+/// An `i64` as an index, if it is arithmetic on the loops, or a table of constants that is a sum of one [`rule`] for each loop.
 fn as_index(graph: &Graph, folder: &mut Folder, value: &Scalar) -> Option<Index> {
+    let value = inlined(graph, value)?;
+    if !Index::of_scalar(&value).uses_data() {
+        return Some(Index::of_scalar(&value));
+    }
     let mut variables = BTreeMap::new();
     for index in value.nodes().iter().flat_map(Scalar::indices) {
         index.for_each_leaf(&mut |leaf| {
@@ -58,6 +67,24 @@ fn as_index(graph: &Graph, folder: &mut Folder, value: &Scalar) -> Option<Index>
     let points = shape.iter().map(|extent| 0..extent.offset()).multi_cartesian_product();
     let is_right = zip(points, values).all(|(point, value)| index.value_at(&point, &[]) == value);
     is_right.then(|| index.at(&variables.into_keys().map(Index::from).collect_vec()))
+}
+
+/// A value that loads only constants, with the formulas of any other tensors in their place.
+fn inlined(graph: &Graph, value: &Scalar) -> Option<Scalar> {
+    let mut value = value.clone();
+    for _ in 0..MAX_DEPTH {
+        let nodes = value.nodes();
+        let mut loaded = nodes.iter().filter_map(Scalar::as_load).filter(|it| graph.constant(it.0).is_none());
+        let Some((vertex, _)) = loaded.next() else { return Some(value) };
+        let is_light = nodes.len() <= MAX_NODES
+            && nodes.iter().flat_map(Scalar::indices).all(|index| index.weight() <= MAX_INDEX_WEIGHT);
+        let formula = graph.formula(vertex).filter(|it| is_light && !it.reduces())?;
+        value = value.map(&mut |node| match node.as_load() {
+            Some((tensor, at)) if tensor == vertex => simplify(&formula.at(at)),
+            _ => simplify_node(node),
+        });
+    }
+    None
 }
 
 /// The `step * (i / repeats % period)` that starts as these values do, from 0.

@@ -7,7 +7,7 @@ use num_integer::{div_ceil, gcd};
 use crate::chip::Chip;
 use crate::config::schedule::{Distribution, TileLayout};
 use crate::ir::analysis::{LINE_BYTES, Rows, Transposition};
-use crate::ir::{Index, Kernel, Node, Scalar};
+use crate::ir::{Atom, Index, Kernel, Node, Scalar};
 
 const THREADS: i64 = Distribution::THREADS;
 /// The waves that each SIMD needs to hide the latency of memory.
@@ -76,12 +76,25 @@ impl Problem<'_> {
 
     /// As wide as it can be while every SIMD still gets a wave.
     fn vector(&self) -> i64 {
-        let is_narrow = !self.rows.columns.is_empty() || self.rows.is_dense && self.terms >= 16;
+        let is_narrow = !self.rows.columns.is_empty()
+            || self.rows.is_dense && self.terms >= 16
+            || self.gathers_sparsely();
         let mut vector = if is_narrow { 1 } else { self.widest_vector() };
         while vector > 1 && self.outputs / vector < self.threads_to_fill_chip / WAVES_TO_FILL {
             vector /= 2;
         }
         vector
+    }
+
+    /// Whether neighbouring outputs look their elements up in a larger tensor, as in adaptive pooling. One thread's
+    /// loads could not be joined, and a wave's would be spread over many lines.
+    fn gathers_sparsely(&self) -> bool {
+        let Some(fastest) = self.rows.rows.last() else { return false };
+        self.kernel.loads().iter().any(|(tensor, at)| {
+            at[0].any_leaf(&mut |leaf| matches!(leaf, Atom::Value(it) if it.used_loops().contains(fastest)))
+                && self.kernel.tensors[*tensor].shape[0].typical()
+                    > self.kernel.count(&self.rows.rows).typical()
+        })
     }
 
     /// The longest that makes 128-bit stores and ends with the tensor, within a budget of code size.

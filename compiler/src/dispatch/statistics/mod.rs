@@ -11,7 +11,7 @@ use std::iter::zip;
 use itertools::{Itertools, chain};
 
 use super::algebra::{MAX_INDEX_WEIGHT, binary, op, select, simplify};
-use super::graph::{Definition, Graph};
+use super::graph::{Definition, Graph, reshape};
 use super::rows::SHORT_ROW;
 use crate::ir::Opcode::{self, *};
 use crate::ir::analysis::Law;
@@ -26,9 +26,20 @@ const MAX_DEPTH: usize = 32;
 pub(super) fn rewrite(graph: &mut Graph) {
     let folds: HashMap<_, _> = graph.ids().filter_map(|id| Some((id, Fold::of(graph, id)?))).collect();
     let in_order = || graph.ids().filter_map(|vertex| Some((vertex, folds.get(&vertex)?)));
-    let alike = in_order().map(|(vertex, fold)| (fold.key(graph, vertex), vertex)).into_group_map();
+    let alike = in_order()
+        .map(|(vertex, fold)| {
+            (fold.key(graph.shape(vertex), fold.opcode, &origin(graph, &fold.term)), vertex)
+        })
+        .into_group_map();
     let (is_constant, stays_wide) = (constants(graph), kept_in_f64(graph));
-    let mut finder = Finder { graph, folds: &folds, alike, formulas: HashMap::new(), narrowed: Vec::new() };
+    let mut finder = Finder {
+        graph,
+        folds: &folds,
+        alike,
+        formulas: HashMap::new(),
+        shapes: HashMap::new(),
+        narrowed: Vec::new(),
+    };
     for vertex in graph.ids().filter(|&vertex| !is_constant[vertex]) {
         let found = folds
             .get(&vertex)
@@ -41,12 +52,42 @@ pub(super) fn rewrite(graph: &mut Graph) {
         if let Some(formula) =
             found.or_else(|| finder.quotient(vertex)).or_else(|| selection::of(graph, vertex))
         {
+            finder.shapes.remove(&vertex);
             finder.formulas.insert(vertex, formula);
         }
     }
-    for (vertex, formula) in finder.formulas {
+    let Finder { mut formulas, mut shapes, .. } = finder;
+    // Only formulas and reshapes can be made to read another shape.
+    let others = graph.ids().filter(|&vertex| {
+        !matches!(graph.vertices[vertex].definition, Definition::Computed(_) | Definition::Reshape(_))
+    });
+    for fixed in chain(others.flat_map(|vertex| graph.operands(vertex)), graph.results.iter().copied()) {
+        if shapes.remove(&fixed).is_some() {
+            formulas.remove(&fixed);
+        }
+    }
+    for (vertex, formula) in formulas {
         graph.vertices[vertex].definition = Definition::Computed(formula);
     }
+    change_shapes(graph, shapes);
+}
+
+/// Gives some vertices shapes that differ from their own in axes of 1.
+fn change_shapes(graph: &mut Graph, shapes: HashMap<TensorId, Vec<Index>>) {
+    for vertex in graph.ids().filter(|_| !shapes.is_empty()) {
+        if let Definition::Computed(formula) = &graph.vertices[vertex].definition
+            && formula.loads().iter().any(|(operand, _)| shapes.contains_key(operand))
+        {
+            let formula = formula.map(&mut |node| match node.as_load() {
+                Some((operand, at)) if shapes.contains_key(&operand) => {
+                    graph.load(operand, reshape(at, graph.shape(operand), &shapes[&operand]))
+                }
+                _ => node,
+            });
+            graph.vertices[vertex].definition = Definition::Computed(formula);
+        }
+    }
+    shapes.into_iter().for_each(|(vertex, shape)| graph.vertices[vertex].ty.shape = shape);
 }
 
 /// A vertex that folds floats with one op.
@@ -57,7 +98,7 @@ struct Fold {
     extents: Vec<Index>,
 }
 
-/// What is equal for the folds of the same values: their shape, loops, op and term.
+/// What is equal for the folds of the same values: their shape without axes of 1, loops, op and term.
 type Key = (Vec<Index>, Vec<Index>, Opcode, Scalar);
 
 impl Fold {
@@ -71,8 +112,15 @@ impl Fold {
         Some(Self { opcode: combiner.opcode, init, term: combiner.term, extents })
     }
 
-    fn key(&self, graph: &Graph, vertex: TensorId) -> Key {
-        (graph.shape(vertex).to_vec(), self.extents.clone(), self.opcode, origin(graph, &self.term))
+    /// That of the folds over its loops that apply `opcode` to `term`.
+    fn key(&self, shape: &[Index], opcode: Opcode, term: &Scalar) -> Key {
+        let is_kept = |extent: &Index| extent.as_constant() != Some(1);
+        let kept = shape.iter().filter(|it| is_kept(it)).cloned().collect_vec();
+        let mut loops = Index::loops(chain(&kept, &self.extents)).into_iter();
+        let mut at =
+            shape.iter().flat_map(|it| if is_kept(it) { loops.next() } else { Some(0.into()) }).collect_vec();
+        at.extend(loops);
+        (kept, self.extents.clone(), opcode, term.at(&at))
     }
 }
 
@@ -81,6 +129,8 @@ struct Finder<'a> {
     folds: &'a HashMap<TensorId, Fold>,
     alike: HashMap<Key, Vec<TensorId>>,
     formulas: HashMap<TensorId, Scalar>,
+    /// The shapes that some of those formulas are for, where that is not their vertex's.
+    shapes: HashMap<TensorId, Vec<Index>>,
     /// The f64 sums that are now taken in f32.
     narrowed: Vec<TensorId>,
 }
@@ -175,10 +225,14 @@ impl Finder<'_> {
 
     /// Gives `value` to each fold like `sum` that applies this op to these terms, from this start.
     fn share(&mut self, vertex: TensorId, sum: &Fold, what: (Opcode, Scalar), init: &Scalar, value: &Scalar) {
-        let key = (self.graph.shape(vertex).to_vec(), sum.extents.clone(), what.0, what.1);
+        let shape = self.graph.shape(vertex);
+        let key = sum.key(shape, what.0, &what.1);
         for &other in self.alike.get(&key).into_iter().flatten() {
             if self.folds[&other].init == *init {
                 self.formulas.insert(other, self.result(other, value.clone()));
+                // Results share a kernel only if they have one shape.
+                self.shapes.remove(&other);
+                self.shapes.extend((self.graph.shape(other) != shape).then(|| (other, shape.to_vec())));
             }
         }
     }

@@ -87,6 +87,8 @@ impl Distribution {
     /// How many of those are in one wave, at a distance of a power of two. They need no LDS to exchange results.
     pub fn members_in_wave(&self, rows: &Rows, chip: &Chip) -> i64 {
         match self.member_stride(rows) {
+            // A split's partial sums are added in turn, as they are in bundles of earlier releases.
+            _ if !rows.is_dense && rows.columns.is_empty() => 1,
             stride if stride.count_ones() > 1 => 1,
             stride => (i64::from(chip.wave_sizes[0]) / stride).clamp(1, self.reduction_threads),
         }

@@ -140,7 +140,7 @@ impl Finder<'_> {
     fn squares(&mut self, vertex: TensorId, sum: &Fold, stays_wide: bool) -> Option<Scalar> {
         let (graph, wide) = (self.graph, sum.term.element());
         let base = base_of_square(graph, &sum.term)?;
-        let Some(x) = self.centred(vertex, sum, &base) else {
+        let Some((x, divisor)) = self.centred(vertex, sum, &base) else {
             // The kernel that stores the values is not to store their squares too. Nor is this to be a product,
             // whose factors would have to be in memory.
             let square = op(Fma, wide, [base.clone(), base, real(wide, -0.0)]);
@@ -153,26 +153,39 @@ impl Finder<'_> {
         let moments = self.reduction(vertex, sum, Law::Moments, vec![Scalar::zero(element); 3], &term);
         self.narrowed.extend(is_widened.then_some(vertex));
         self.share(vertex, sum, (AddF, x), &Scalar::zero(element), &moments.clone().result(AccumulatorId(1)));
-        Some(self.result(vertex, moments.result(AccumulatorId(2))))
+        let [total, squares] = [1, 2].map(|number| moments.clone().result(AccumulatorId(number)));
+        let Some(divisor) = divisor else { return Some(self.result(vertex, squares)) };
+        // The centre is the mean only if the divisor is the count. Any distance between them adds to each square.
+        let terms = Index::count(&sum.extents);
+        let [count, divisor] = [Scalar::index(terms.clone()), divisor].map(|it| op(SIToFP, element, [it]));
+        let distance = binary(SubF, binary(DivF, total.clone(), count.clone()), binary(DivF, total, divisor));
+        let moved = op(Fma, element, [binary(MulF, distance.clone(), count), distance, squares.clone()]);
+        Some(self.result(vertex, Scalar::guard([Condition::at_least(&terms, 1)], moved, squares)))
     }
 
-    /// The values, if `distance` is that of each from the mean of them all.
-    fn centred(&self, vertex: TensorId, sum: &Fold, distance: &Scalar) -> Option<Scalar> {
+    /// The values, if `distance` is that of each from their total over their count. A dynamic count may be written
+    /// in a way that cannot be proved equal to theirs, and is then given too.
+    fn centred(&self, vertex: TensorId, sum: &Fold, distance: &Scalar) -> Option<(Scalar, Option<Scalar>)> {
         let (graph, count) = (self.graph, Index::count(&sum.extents));
         let [a, b] = operands(graph, distance, SubF)?;
         [(&a, &b), (&b, &a)].into_iter().find_map(|(x, mean)| {
-            let total = match (operands(graph, mean, DivF), operands(graph, mean, MulF)) {
-                (Some([total, divisor]), _) if is_count(graph, &divisor, &count) => total,
+            let (total, divisor) = match (operands(graph, mean, DivF), operands(graph, mean, MulF)) {
+                (Some([total, divisor]), _) if is_count(graph, &divisor, &count) => (total, None),
+                (Some([total, divisor]), _) if count.as_constant().is_none() => {
+                    let is_size = |[it]: &[Scalar; 1]| it.loads().is_empty() && it.used_loops().is_empty();
+                    let [size] = operands(graph, &divisor, SIToFP).filter(is_size)?;
+                    (total, Some(size))
+                }
                 (_, Some([total, share] | [share, total]))
                     if count.as_constant().is_some_and(|count| is(&share, 1.0 / count as f64)) =>
                 {
-                    total
+                    (total, None)
                 }
                 _ => return None,
             };
             let (x, fold) = (origin(graph, x), self.fold_at(vertex, sum, &total)?);
             let is_exact = total.element() == fold.init.element();
-            (fold.opcode == AddF && is(&fold.init, 0.0) && is_exact && fold.term == x).then_some(x)
+            (fold.opcode == AddF && is(&fold.init, 0.0) && is_exact && fold.term == x).then_some((x, divisor))
         })
     }
 

@@ -73,11 +73,14 @@ impl Fuser<'_, '_> {
         for &part in parts {
             for mut piece in self.pieces_of(part)? {
                 piece.at[axis] = &piece.at[axis] + &start;
-                pieces.push(piece);
+                match pieces.last().and_then(|last| rejoined(last, &piece)) {
+                    Some(both) => *pieces.last_mut()? = both,
+                    None => pieces.push(piece),
+                }
             }
             start = start + &self.graph.shape(part)[axis];
         }
-        Some(pieces.into_iter().coalesce(|a, b| rejoined(&a, &b).ok_or((a, b))).collect())
+        Some(pieces)
     }
 }
 

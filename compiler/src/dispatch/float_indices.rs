@@ -18,8 +18,7 @@ type Ratio = (Index, i64);
 
 /// The integer that a float is truncated to. `range` bounds an index.
 pub(super) fn truncated(float: &Scalar, range: &dyn Fn(&Index) -> Range) -> Option<Index> {
-    let (numerator, denominator) = Exact { range, visits: MAX_VISITS }.ratio(float)?;
-    (range(&numerator).min > -denominator).then(|| numerator.greater(0) / denominator)
+    Exact { range, visits: MAX_VISITS }.truncated(float)
 }
 
 struct Exact<'a> {
@@ -33,6 +32,11 @@ impl Exact<'_> {
         min >= -bound && max <= bound
     }
 
+    fn truncated(&mut self, float: &Scalar) -> Option<Index> {
+        let (numerator, denominator) = self.ratio(float)?;
+        ((self.range)(&numerator).min > -denominator).then(|| numerator.greater(0) / denominator)
+    }
+
     fn ratio(&mut self, float: &Scalar) -> Option<Ratio> {
         self.visits = self.visits.checked_sub(1)?;
         let (numerator, denominator) = match float.node() {
@@ -40,6 +44,10 @@ impl Exact<'_> {
             Node::Constant(bits) => constant(bits::float(float.element(), *bits))?,
             Node::Op(SIToFP, operands) => match operands[0].node() {
                 Node::Index(index) if !index.uses_data() => (index.clone(), 1),
+                // The size that an earlier upsampling gave.
+                Node::Op(FPToSI, scaled) if operands[0].element() == Element::I64 => {
+                    (self.truncated(&scaled[0])?, 1)
+                }
                 _ => return None,
             },
             Node::Op(ExtF | TruncF, operands) => self.ratio(&operands[0])?,

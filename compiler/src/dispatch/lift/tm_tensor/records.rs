@@ -155,13 +155,12 @@ impl Lifter<'_> {
         }
         let (row, [position]) = records.loops([kept]);
         let mut words = runs.at(&row, &0.into(), &position);
-        for level in 0.. {
+        for dynamic_ways in DYNAMIC_WAYS.into_iter().cycle() {
             if runs.length >= most(&records.count) {
                 break;
             }
             let is_needed = Condition::at_least(&records.count, runs.length + 1);
-            runs =
-                self.merge(op, &runs, if records.is_bounded() { runs.ways() } else { DYNAMIC_WAYS[level] })?;
+            runs = self.merge(op, &runs, if records.is_bounded() { runs.ways() } else { dynamic_ways })?;
             let merged = runs.at(&row, &0.into(), &position).into_iter().zip(words);
             words = merged.map(|(new, old)| Scalar::guard([is_needed.clone()], new, old)).collect();
         }

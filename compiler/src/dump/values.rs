@@ -148,11 +148,9 @@ impl Values {
     fn index_op(&self, op: Op) -> Result<Index> {
         if op.name() == Name::IndexCast {
             let value = Some(self.scalar(op, op.operand(0))?).filter(|value| value.element() == Element::I64);
-            let index = match op.attribute("rcc.size") {
-                Some(_) => value.as_ref().and_then(Index::of_sizes),
-                None => value.as_ref().map(Index::of_scalar),
-            };
-            return index.ok_or_else(|| unexpected(op));
+            return Ok(Index::of_scalar(&value.ok_or_else(|| unexpected(op))?));
+        } else if op.name() == Name::IndexCastUI {
+            return Index::of_sizes(&self.scalar(op, op.operand(0))?).ok_or_else(|| unexpected(op));
         }
         let operands = self.indices(op, &op.operands())?;
         Ok(match (op.name(), &operands[..], &op.affine_maps("map")[..]) {

@@ -138,8 +138,9 @@ impl<'a> Writer<'a> {
             Atom::Min(a, b) => binary("minsi", a, b),
             Atom::Max(a, b) => binary("maxsi", a, b),
             Atom::Op(op, operands) => {
-                let value = self.scalar(&op.scalar(operands));
-                self.define(format!("arith.index_cast {value} {{rcc.size}} : i64 to index"))
+                let bits = op.scalar(operands);
+                let value = self.scalar(&bits);
+                self.define(format!("arith.index_castui {value} : {} to index", bits.element()))
             }
             Atom::Value(value) => {
                 let value = self.scalar(value);

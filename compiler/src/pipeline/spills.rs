@@ -6,7 +6,6 @@
 //! Only the code shows, too, whether a kernel sets limits on its sizes. Those that do then get a fall-back.
 
 use std::collections::HashMap;
-use std::iter::repeat;
 
 use itertools::Itertools;
 
@@ -98,7 +97,10 @@ fn add_fallbacks(
     done: &HashMap<Key, Compiled>,
 ) -> Result<bool, Diagnostic> {
     let limits = target.kernels.keys().flat_map(|&number| {
-        repeat(target.origins[number].kernel).zip(done[&key(target, number)].needs.limits.clone())
+        let Origin { kernel, variant, .. } = target.origins[number];
+        let variant = &target.variants[kernel][variant];
+        let limits = done[&key(target, number)].needs.limits.iter();
+        limits.filter(move |limit| !variant.stays_within(limit)).map(move |limit| (kernel, limit.clone()))
     });
     let limited = limits.into_group_map().into_iter().sorted_by_key(|(kernel, _)| *kernel).collect_vec();
     for (kernel, limits) in &limited {

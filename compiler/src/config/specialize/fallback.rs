@@ -68,13 +68,23 @@ fn tightest(limits: &[Condition]) -> Index {
     kept.into_iter().cloned().tree_reduce(|a, b| a.lesser(b)).unwrap_or(0.into())
 }
 
-/// The first size at which the margin is negative, if the tensors are of a plausible size there.
+/// The first size at which the margin is negative, if the tensors are of a plausible size there. All the sizes are
+/// taken to be equal, but for the first, which may be a batch of 1.
 fn first_beyond(kernel: &Kernel, margin: &Index) -> Option<i64> {
-    let is_plausible = |&size: &i64| {
-        let elements = |ty: &TensorType| ty.shape.iter().map(|it| it.at_size(size) as f64).product::<f64>();
-        kernel.tensors.iter().all(|ty| elements(ty) * ty.element.bytes() as f64 <= PLAUSIBLE_BYTES)
-    };
-    (0..36).map(|bits| 1 << bits).take_while(is_plausible).find(|&size| margin.evaluate(&mut |_| size) < 0)
+    [false, true].into_iter().find_map(|is_batch| {
+        let sizes =
+            |size| (0..kernel.size_count).map(|n| if is_batch && n == 0 { 1 } else { size }).collect_vec();
+        let is_plausible = |&size: &i64| {
+            let extent = |it: &Index| it.value_at(&[], &sizes(size)) as f64;
+            let bytes =
+                |ty: &TensorType| ty.shape.iter().map(extent).product::<f64>() * ty.element.bytes() as f64;
+            kernel.tensors.iter().all(|ty| bytes(ty) <= PLAUSIBLE_BYTES)
+        };
+        let mut plausible = (0..36).map(|bits| 1 << bits).take_while(is_plausible);
+        plausible
+            .find(|&size| margin.value_at(&[], &sizes(size)) < 0)
+            .filter(|_| !is_batch || kernel.size_count > 2)
+    })
 }
 
 fn light_tiling(selector: &Selector, size: i64) -> Schedule {

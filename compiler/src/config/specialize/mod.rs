@@ -21,10 +21,12 @@ use super::multiples;
 use super::product::Strategy;
 use super::schedule::MAX_TERMS_PER_SUM;
 use super::select::{Candidate, Effort, Selector};
-use crate::ir::{Atom, Condition, Index, Kernel};
+use crate::ir::{Atom, Condition, Index, Kernel, SizeId};
 
 /// A variant for multiples must be estimated to take at most this share of the time of the one for any sizes.
 const MOST_TIME_FOR_MULTIPLES: f64 = 0.97;
+/// So many can be tried one by one.
+const FEW_SIZES: i64 = 1024;
 
 /// Of a kernel's variants, the first whose condition holds runs, and the last has none. But a fall-back is added
 /// after that one, and is tried first.
@@ -54,6 +56,16 @@ impl Variant {
             Some(when) if divisible != always() => Some(when.map(|margin| margin.lesser(divisible.margin()))),
             when => when.clone(),
         }
+    }
+
+    /// Whether it runs only at a few values of one size, all of which keep a limit.
+    pub fn stays_within(&self, limit: &Condition) -> bool {
+        let largest =
+            self.when.as_ref().and_then(|when| (when.margin() + Index::size(SizeId(0))).as_constant());
+        limit.margin().used_sizes().iter().all(|id| id.0 == 0)
+            && largest.is_some_and(|largest| {
+                largest <= FEW_SIZES && (0..=largest).all(|size| limit.holds_at(&[size]))
+            })
     }
 
     pub fn sizes_in_words(&self) -> Option<String> {

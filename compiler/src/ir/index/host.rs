@@ -47,7 +47,7 @@ impl Operation {
     pub fn scalar(&self, operands: &[Index]) -> Scalar {
         let operand = |(index, &element): (&Index, &Element)| match (index.as_constant(), index.as_atom()) {
             (Some(bits), _) => Scalar::constant(element, bits as u64),
-            (_, Some(Atom::Op(inner, operands))) => inner.scalar(operands),
+            (_, Some(Atom::Op(inner, operands))) if inner.result == element => inner.scalar(operands),
             _ => Scalar::index(index.clone()),
         };
         Scalar::op(self.opcode, self.result, operands.iter().zip(&self.operands).map(operand).collect_vec())

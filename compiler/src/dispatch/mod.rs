@@ -6,6 +6,7 @@
 mod algebra;
 mod attention;
 mod batch;
+mod borders;
 mod chains;
 mod control;
 mod duplicates;
@@ -56,6 +57,7 @@ fn kernels(graph: &mut Graph, folder: &mut Folder) -> Result<Kernels, Diagnostic
     statistics::rewrite(graph);
     let kernels = fuse::kernels(graph, folder)?;
     let kernels = kernels.into_iter().flat_map(|kernel| phases::split(kernel, graph));
+    let kernels = kernels.flat_map(|kernel| borders::split(kernel, graph));
     let mut kernels: Vec<_> = kernels.filter_map(loops::tidy).collect();
     siblings::merge(graph, &mut kernels);
     layout::choose(graph, &mut kernels);

@@ -61,7 +61,8 @@ pub unsafe extern "C" fn rcc_compile_file(
         let (path, words) = unsafe { (Path::new(text(path, "path")?), words(options, option_count)?) };
         let options = options::parse(words)?;
         let read_and_compile = || {
-            let source = Source::open(path)?;
+            // To the commands `-` is standard input, which is not a library's to read.
+            let source = Source::open(if path == "-" { Path::new("./-") } else { path })?;
             let compiled = compile_observed(&source.name, source.bytes()?, &options, &());
             Ok(Outcome::new(compiled, || source))
         };

@@ -126,6 +126,7 @@ rcc_status rcc_context_set_arena(rcc_context *context, void *address, size_t byt
 
 /* Queues a call, with the checks of rcc_call_on_device and one of the arena. It allocates no device memory and
  * waits for nothing, so it can be captured in a HIP graph, which then needs the context to live.
+ * Only a device scalar that a user's kernel takes by value makes it wait.
  * Calls on one context share its arena: before you change streams, order the new one after the old. */
 rcc_status rcc_context_call(rcc_context *context, const char *function,
                             const rcc_tensor *arguments, size_t argument_count,

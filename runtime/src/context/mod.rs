@@ -24,6 +24,7 @@ use status::Status;
 /// A call only queues work. It takes no lock, allocates no device memory and waits for nothing, so it can be captured
 /// in a HIP graph. Calls on one context share its arena: before you move it to another stream, order that stream
 /// after the first. A captured graph counts as a call each time that it is launched, and needs the context alive.
+/// Only a device scalar that a user's kernel takes by value makes a call wait.
 ///
 /// Dropping it waits for the device.
 ///

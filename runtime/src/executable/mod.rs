@@ -20,14 +20,15 @@ use worker::{Timing, Worker};
 
 /// A module that is ready to be called on one device. [`Device::load`] makes one.
 ///
-/// It keeps its device memory between calls. Calls on the host's tensors from several threads overlap, each with
+/// It keeps its device memory between calls. Two calls on the host's tensors may overlap, each with
 /// memory of its own, while the device has room. Calls on the device's tensors run in the order in which they are
 /// made, whatever their streams: to overlap those, give each stream a [`Context`](crate::Context).
 pub struct Executable {
     /// It takes every call on the device's tensors, and any other that finds it free.
     first: Mutex<Worker>,
-    /// The idle ones of those that were made while the first was busy.
-    spares: Mutex<Vec<Worker>>,
+    /// Made when a call finds the first busy. Two let one call's transfers overlap another's kernels, and each
+    /// further one would keep memory of its own.
+    spare: Mutex<Option<Worker>>,
     /// Every call shares it, but for one that has run out of memory and tries again alone.
     room: RwLock<()>,
     options: LoadOptions,
@@ -54,8 +55,8 @@ impl Device {
         let first = self.gpu.enter().and_then(|_current| Worker::new(&program, options));
         let first =
             first.map_err(|error| explain(error, format_args!("cannot load the module on {self}")))?;
-        let (spares, room) = Default::default();
-        Ok(Executable { first: Mutex::new(first), spares, room, options, program, module: module.clone() })
+        let (spare, room) = Default::default();
+        Ok(Executable { first: Mutex::new(first), spare, room, options, program, module: module.clone() })
     }
 }
 
@@ -143,7 +144,7 @@ impl Executable {
             self.device().gpu.enter().and_then(|_current| match self.run_among_others(taker, &mut call) {
                 Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                     let _alone = self.room.write().unwrap_or_else(PoisonError::into_inner);
-                    lock(&self.spares).clear();
+                    *lock(&self.spare) = None;
                     call(&mut lock(&self.first))
                 }
                 outcome => outcome,
@@ -158,11 +159,9 @@ impl Executable {
             (Err(TryLockError::Poisoned(first)), _) => call(&mut first.into_inner()),
             (Err(TryLockError::WouldBlock), Taker::First) => call(&mut lock(&self.first)),
             (Err(TryLockError::WouldBlock), Taker::Any) => {
-                let idle = lock(&self.spares).pop();
-                let mut spare = idle.map_or_else(|| Worker::new(&self.program, self.options), Ok)?;
-                let outcome = call(&mut spare);
-                lock(&self.spares).push(spare);
-                outcome
+                let Ok(mut spare) = self.spare.try_lock() else { return call(&mut lock(&self.first)) };
+                let worker = spare.take().map_or_else(|| Worker::new(&self.program, self.options), Ok)?;
+                call(spare.insert(worker))
             }
         }
     }

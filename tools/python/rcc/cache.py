@@ -28,9 +28,9 @@ def entry(source: bytes, settings: object) -> Path:
 
 
 def device_library_digest(folder: str | os.PathLike[str] | None, fallback: Path) -> str | None:
-    """A hash of the ocml.bc that a compilation would link, or None if it would find none."""
+    """A hash of the ocml.bc and ockl.bc that a compilation would link, or None if it would find none."""
     library = _native.find_device_library(folder, fallback)
-    return hashlib.sha256(library.read_bytes()).hexdigest() if library else None
+    return repr(digests([library, library.with_name("ockl.bc")])) if library else None
 
 
 def digests(files: list[Path]) -> list[str | None]:

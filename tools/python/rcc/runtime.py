@@ -170,7 +170,8 @@ class Context:
     """Calls a program, from one thread and on one stream at a time.
 
     A call allocates no device memory and waits for nothing, so it can be captured in a HIP graph. The graph
-    then needs the context, its arena and the tensors to live.
+    then needs the context, its arena and the tensors to live. Only a device scalar that a user's kernel takes
+    by value makes a call wait.
     """
 
     def __init__(self, program: Program, arena_bytes: int) -> None:
@@ -181,7 +182,8 @@ class Context:
     def set_arena(self, arena: Any, *, stream: int = 0) -> None:
         """Makes later calls use a contiguous DLPack tensor as their arena, or with None its own again.
 
-        `stream` is the one that they will be on. The tensor is kept until another is set.
+        `stream` is the one that they will be on. The tensor is kept until another is set. After that, keep
+        it yourself until the calls that use it have finished.
         """
         capsule = None if arena is None else arena.__dlpack__(stream=stream)
         self._native.set_arena(capsule)

@@ -45,6 +45,7 @@ struct Raw {
 /// A tensor that stays valid for as long as this holds its capsule.
 pub struct Borrowed<'py> {
     ty: TensorType,
+    is_unsigned: bool,
     /// In elements. `None` if it is dense and row-major.
     strides: Option<Vec<i64>>,
     first: *mut u8,
@@ -71,6 +72,7 @@ impl<'py> FromPyObject<'_, 'py> for Borrowed<'py> {
                 element: element(raw)?,
                 shape: shape.iter().map(|&extent| extent as usize).collect(),
             },
+            is_unsigned: raw.type_code == UINT,
             strides: axes(raw.strides).filter(|strides| !is_dense(shape, strides)).map(<[i64]>::to_vec),
             first: raw.data.wrapping_add(raw.byte_offset as usize),
             device_type: raw.device_type,
@@ -112,7 +114,14 @@ impl Borrowed<'_> {
     /// A dense copy of a tensor in the host's memory, narrowed if its type stands in for the one that is wanted.
     pub fn to_host_as(&self, wanted: Option<&Parameter>) -> PyResult<Tensor> {
         match self.stands_in_for(wanted) {
-            Some(element) => self.to_host()?.narrowed(element).map_err(run_error),
+            Some(element) => {
+                let (wide, width) = (self.to_host()?, self.ty.element.bytes());
+                // Read as signed, such a value would pass for a small negative one.
+                if self.is_unsigned && wide.bytes().chunks(width).any(|value| value[width - 1] >= 0x80) {
+                    return Err(PyValueError::new_err(format!("{element} cannot hold so large a value")));
+                }
+                wide.narrowed(element).map_err(run_error)
+            }
             None => self.to_host(),
         }
     }

@@ -15,7 +15,7 @@ import rcc
 from conftest import BUILD
 
 FULL_MIB, FEWEST_MIB = 512, 2
-MIB = int(os.environ.get("RCC_TEST_WEIGHTS_MIB", "48"))
+MIB = int(os.environ.get("RCC_TEST_WEIGHTS_MIB", "160"))
 MLIR_OPT = Path(os.environ.get("LLVM_SYS_221_PREFIX", "/usr/lib/llvm-22"), "bin/mlir-opt")
 # Each command is followed by the path of the bytecode.
 COMMANDS = {

@@ -48,6 +48,11 @@ pub fn write(args: &Args, path: &Path) -> Result<bool> {
     let mut report = Report::default();
     write!(io::stdout(), "{HEADER}")?;
     for case in chosen {
+        // A fault on a card may end the process, and that is the report that matters most.
+        if path.is_file() || !path.exists() {
+            let unfinished = format!("{}\n{} did not finish.\n", report.text(args), case.name);
+            output::write(path, unfinished.as_bytes())?;
+        }
         let cells = report.add(args, &session, case).unwrap_or_else(|error| {
             report.fail(case, format_args!("{error:#}"));
             "| | ERROR | | | | |".into()

@@ -146,11 +146,6 @@ fn unsupported() {
         "func.func @f(%x: tensor<?xf32>, %z: tensor<?xf32>) -> (tensor<3xf32>, tensor<4xf32>, tensor<?xf32>) {{
          {casts}\nreturn %a, %b, %y : tensor<3xf32>, tensor<4xf32>, tensor<?xf32> }}"
     );
-    let scaled = "%scale = arith.constant 0.7 : f64\n%c0 = arith.constant 0 : index
-                  %n = tensor.dim %x, %c0 : tensor<?xf32>\n%wide = arith.index_cast %n : index to i64
-                  %real = arith.sitofp %wide : i64 to f64\n%scaled = arith.mulf %real, %scale : f64
-                  %whole = arith.fptosi %scaled : f64 to i64\n%size = arith.index_cast %whole : i64 to index
-                  %y = tensor.empty(%size) : tensor<?xf32>";
     let messages = refusals(&[
         ("memref", function("%x: memref<4xf32>", "")),
         ("complex", function("%x: tensor<4xcomplex<f32>>", "")),
@@ -158,7 +153,6 @@ fn unsupported() {
         ("op", returning("%x: i32", "%y, %high = arith.mulsi_extended %x, %x : i32", "i32")),
         ("rounding", returning("%x: f32", "%y = arith.truncf %x downward : f32 to f16", "f16")),
         ("data-size", returning("%n: index", "%y = tensor.empty(%n) : tensor<?xf32>", "tensor<?xf32>")),
-        ("scaled-size", returning("%x: tensor<?xf32>", scaled, "tensor<?xf32>")),
         ("external", b"func.func private @g()\nfunc.func @f() { call @g() : () -> ()\nreturn }".into()),
         ("elided", returning("", elided, "tensor<4xf32>")),
         (

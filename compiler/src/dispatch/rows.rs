@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::{Itertools, chain};
 
-use super::algebra::{MAX_KERNEL_WEIGHT, code_weight};
+use super::algebra::{MAX_KERNEL_WEIGHT, code_weight, has_assert};
 use super::graph::Graph;
 use crate::ir::{Atom, Condition, Index, Kernel, LoopId, Reduction, Store, TensorId};
 
@@ -90,8 +90,10 @@ fn inlined(producer: &Kernel, reader: &Kernel, results: &HashSet<TensorId>) -> O
             .find(|store| node.as_load().is_some_and(|(tensor, _)| tensor == store.tensor));
         store.map_or(node, |store| store.value.clone())
     });
-    // A statistic that is also a result is stored with the first column, so there must be one.
-    for store in moved.stores.iter().filter(|store| results.contains(&store.tensor)) {
+    // A statistic that is also a result, or is checked by an assert, is stored with the first column, so there must be one.
+    for store in
+        moved.stores.iter().filter(|store| results.contains(&store.tensor) || has_assert(&store.value))
+    {
         width.as_constant()?;
         let is_first = columns.iter().map(|column| Condition::below(column, 1));
         let inside = Condition::simplify(chain(store.inside.clone(), is_first))?;

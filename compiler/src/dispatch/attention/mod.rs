@@ -27,16 +27,16 @@ use crate::ir::{
 const MAX_HEAD_SIZE: i64 = 512;
 
 pub(super) fn fuse(graph: &mut Graph) {
-    let read_bytes = OnceCell::new();
+    let read_as = OnceCell::new();
     for vertex in graph.ids() {
-        let is_narrowed = || read_bytes.get_or_init(|| widest_reads(graph))[vertex] <= 2;
-        if let Some(formula) = fused(graph, vertex, &is_narrowed) {
+        let is_read_as = |element| read_as.get_or_init(|| types_read(graph))[vertex] == Some(element);
+        if let Some(formula) = fused(graph, vertex, &is_read_as) {
             graph.vertices[vertex].definition = Definition::Computed(formula);
         }
     }
 }
 
-fn fused(graph: &Graph, vertex: TensorId, is_narrowed: &dyn Fn() -> bool) -> Option<Scalar> {
+fn fused(graph: &Graph, vertex: TensorId, is_read_as: &dyn Fn(Element) -> bool) -> Option<Scalar> {
     let Definition::Computed(formula) = &graph.vertices[vertex].definition else { return None };
     let unrounded = formula.operands_of(TruncF).map_or(formula, |operands| &operands[0]);
     if !formula.element().is_float() || !formula.reduces() && unrounded.operands_of(DivF).is_none() {
@@ -57,12 +57,12 @@ fn fused(graph: &Graph, vertex: TensorId, is_narrowed: &dyn Fn() -> bool) -> Opt
     let [query, key] = dot.factors()?;
     let [(narrow_query, query_scale), (narrow_key, key_scale)] = [&query, &key].map(|it| tracer.unscaled(it));
     let (narrow_value, value_scale) = tracer.unscaled(&softmax.value);
-    let may_round = || !roundings.is_empty() || formula.element().bytes() == 2 || is_narrowed();
+    let may_round = |element| !roundings.is_empty() || formula.element() == element || is_read_as(element);
     let element =
         [&narrow_query, &narrow_key, &narrow_value].map(Scalar::element).into_iter().all_equal_value();
     let element = element
         .ok()
-        .filter(|it| it.bytes() == 2 && value_scale == one() && may_round())
+        .filter(|&it| it.bytes() == 2 && value_scale == one() && may_round(it))
         .unwrap_or(Element::F32);
     if roundings.iter().any(|&rounding| rounding != element) {
         return None;
@@ -116,20 +116,24 @@ fn in_base_two(score: Scalar) -> (Scalar, Scalar) {
     }
 }
 
-/// For each vertex, the bytes of the widest type in which anything reads it. A narrowing reads its own type.
-fn widest_reads(graph: &Graph) -> Vec<usize> {
-    let mut widest = vec![0; graph.vertices.len()];
-    graph.results.iter().for_each(|&result| widest[result] = usize::MAX);
+/// For each vertex that is read, the one type to which all its readers narrow it, or else its own.
+fn types_read(graph: &Graph) -> Vec<Option<Element>> {
+    let own = |vertex: TensorId| graph.vertices[vertex].ty.element;
+    let mut types = vec![None; graph.vertices.len()];
+    graph.results.iter().for_each(|&result| types[result] = Some(own(result)));
     for vertex in graph.ids().rev() {
-        let Some(formula) = graph.formula(vertex) else { continue };
-        let bytes = match formula.node() {
-            Node::Load { .. } => widest[vertex],
-            Node::Op(TruncF, operands) if operands[0].as_load().is_some() => formula.element().bytes(),
-            _ => usize::MAX,
+        let formula = graph.formula(vertex);
+        let narrowed = match formula.as_ref().map(Scalar::node) {
+            Some(Node::Load { .. }) => types[vertex],
+            Some(Node::Op(TruncF, operands)) if operands[0].as_load().is_some() => Some(own(vertex)),
+            _ => None,
         };
-        formula.loads().into_iter().for_each(|(operand, _)| widest[operand] = widest[operand].max(bytes));
+        for operand in graph.operands(vertex) {
+            let agreed = narrowed.filter(|&it| types[operand].is_none_or(|earlier| earlier == it));
+            types[operand] = Some(agreed.unwrap_or(own(operand)));
+        }
     }
-    widest
+    types
 }
 
 fn one() -> Scalar {

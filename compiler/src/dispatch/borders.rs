@@ -8,19 +8,21 @@ use itertools::{Itertools, chain};
 use num_integer::Integer;
 
 use super::algebra::simplify_node;
-use super::graph::{Graph, is_static, typical_count};
+use super::graph::{Graph, typical_count};
 use crate::ir::bits::{bits_of, float};
 use crate::ir::{Condition, Index, Kernel, LoopId, Node, Reduction, Scalar};
 
 /// The terms on 1-byte operands that take as long as a further launch with its own start and end. Wider ones are
 /// slower by the square of their width.
 const BYTE_TERMS_PER_CUT: f64 = 3e9;
+/// A narrower border fills no tile, and seems to pay only where a dynamic size is taken to be far too large.
+const MIN_WIDTH: i64 = 8;
 
 /// The outputs at each end of one axis that one tap does not reach.
 struct Border {
     output: LoopId,
     tap: LoopId,
-    width: i64,
+    width: Index,
 }
 
 pub(super) fn split(kernel: Kernel, graph: &Graph) -> Vec<Kernel> {
@@ -33,10 +35,11 @@ impl Border {
         let reduction = kernel.reduction()?;
         let ([a, b], extents) = (reduction.factors()?, kernel.extents());
         let (image, filter) = if padding(&a).is_some() { (a, b) } else { (b, a) };
-        let inside = padding(&image).filter(|_| is_static(&extents))?;
+        let inside = padding(&image)?;
         let bytes = image.without_widening().element().bytes() as f64;
         let pays = |it: &Self| {
-            let share = 2.0 * it.width as f64 / typical_count([&extents[it.output], &extents[it.tap]]);
+            let share =
+                2.0 * typical_count([&it.width]) / typical_count([&extents[it.output], &extents[it.tap]]);
             share * typical_count(&extents) * bytes * bytes > BYTE_TERMS_PER_CUT
         };
         let pairs = inside.iter().cartesian_product(inside);
@@ -55,20 +58,23 @@ impl Border {
             || tap < first_tap
             || stride < 1
             || dilation < 1
-            || (start + end).as_constant().is_none()
+            || !(start + end).used_loops().is_empty()
         {
             return None;
         }
-        let (outputs, taps) = (extents[output].offset(), extents[tap].offset());
+        let (outputs, last) = (&extents[output], start + end - start.offset());
         let without_first = Integer::div_ceil(&-start.offset(), &stride);
-        let without_last = outputs - 1 - Integer::div_floor(&(end.offset() - dilation * (taps - 1)), &stride);
-        Some(Self { output, tap, width: without_first.min(without_last).min(outputs / 2) })
+        let without_last = outputs - 1 - (last - (&extents[tap] - 1) * dilation) / stride;
+        // With a dynamic filter there might be no tap to leave out.
+        extents[tap].as_constant()?;
+        let width = without_first.min(without_last.as_constant()?);
+        (width >= MIN_WIDTH).then(|| Self { output, tap, width: (outputs / 2).lesser(width) })
     }
 
     fn sides(&self, kernel: &Kernel) -> Kernel {
         let (rank, mut extents) = (kernel.parallel.len(), kernel.extents());
-        let far_start = extents[self.output].offset() - self.width;
-        (extents[self.output], extents[self.tap]) = (self.width.into(), &extents[self.tap] - 1);
+        let far_start = &extents[self.output] - &self.width;
+        (extents[self.output], extents[self.tap]) = (self.width.clone(), &extents[self.tap] - 1);
         let (parallel, terms) = (chain(extents[..rank].to_vec(), [2.into()]).collect_vec(), &extents[rank..]);
         let mut old_loops = Index::loops(chain(&parallel, terms));
         let side = old_loops.remove(rank);
@@ -87,9 +93,9 @@ impl Border {
 
     fn middle(&self, kernel: &Kernel) -> Kernel {
         let mut parallel = kernel.parallel.clone();
-        parallel[self.output] = &parallel[self.output] - 2 * self.width;
+        parallel[self.output] = &parallel[self.output] - &self.width * 2;
         let mut old_loops = Index::loops(&parallel);
-        old_loops[self.output] = &old_loops[self.output] + self.width;
+        old_loops[self.output] = &old_loops[self.output] + &self.width;
         kernel.over_loops(parallel, &old_loops)
     }
 }

@@ -30,7 +30,7 @@ pub(super) fn compile_avoiding_spills(
     settle(run, scheduled, &mut done, |_| true)?;
     let Scheduled { program, folding, targets } = &mut *scheduled;
     for target in targets {
-        if run.stage(Stage::Config, || add_fallbacks(run, program, target, &done))? {
+        if run.stage(Stage::Config, || Ok(add_fallbacks(run, program, target, &done)))? {
             target.lower(run, program, folding)?;
         }
     }
@@ -90,12 +90,7 @@ fn settle(
 }
 
 /// Whether it added any.
-fn add_fallbacks(
-    run: &Run,
-    program: &Program,
-    target: &mut OnChip,
-    done: &HashMap<Key, Compiled>,
-) -> Result<bool, Diagnostic> {
+fn add_fallbacks(run: &Run, program: &Program, target: &mut OnChip, done: &HashMap<Key, Compiled>) -> bool {
     let limits = target.kernels.keys().flat_map(|&number| {
         let Origin { kernel, variant, .. } = target.origins[number];
         let variant = &target.variants[kernel][variant];
@@ -105,9 +100,9 @@ fn add_fallbacks(
     let limited = limits.into_group_map().into_iter().sorted_by_key(|(kernel, _)| *kernel).collect_vec();
     for (kernel, limits) in &limited {
         let (variants, paths) = (&mut target.variants[*kernel], run.options.paths());
-        variants.push(config::fallback(&program.kernels[*kernel], target.chip, paths, variants, limits)?);
+        variants.push(config::fallback(&program.kernels[*kernel], target.chip, paths, variants, limits));
     }
-    Ok(!limited.is_empty())
+    !limited.is_empty()
 }
 
 /// All that the code of a launched kernel depends on, within one program.

@@ -65,9 +65,11 @@ fn launched(source: &str, tuning: Option<Tuning>, sizes: &[i64]) -> Vec<(Setting
 
 #[test]
 fn each_entry_serves_the_sizes_nearest_to_its_own() {
-    let entries = [entry(1024, 3), entry(64, 2)];
+    // Both are in the last of the selector's ranges, since an entry serves only its own.
+    let entries = [entry(1 << 23, 3), entry(1 << 21, 2)];
     let [large, small] = entries.each_ref().map(settings);
-    let found = launched(MATMUL, Tuning::parse("t.json", file(&entries)).ok(), &[64, 256, 257, 1 << 20]);
+    let sizes = [1 << 21, 1 << 22, (1 << 22) + 1, 1 << 24];
+    let found = launched(MATMUL, Tuning::parse("t.json", file(&entries)).ok(), &sizes);
     assert_ne!(large, small);
     assert_eq!(found.iter().map(|(schedule, _)| schedule).collect_vec(), [&small, &small, &large, &large]);
 }
@@ -88,12 +90,11 @@ fn a_long_sum_is_split_into_few_slices_whatever_was_tuned_at_a_short_one() {
     for (depth, tuned_at) in [(64, 40), (512, 50)] {
         let shapes: [&[usize]; 3] = [&[tuned_at, 16, depth], &[tuned_at, depth, 16], &[16, 16]];
         let source = summed_batch_source(depth);
-        let mut whole = json!(candidates(source.as_bytes(), &options(None), "main", &shapes).unwrap()[0][0]);
+        let ranked = candidates(source.as_bytes(), &options(None), "main", &shapes).unwrap().remove(0);
+        let mut ranked = ranked.iter().map(|entry| json!(entry));
+        let mut whole = ranked.find(|it| it["schedule"].get("split_steps").is_some()).expect("none is split");
         let schedule = whole["schedule"].as_object_mut().unwrap();
-        assert!(
-            schedule.remove("split_steps").and(schedule.remove("launches")).is_some(),
-            "the selector no longer splits here"
-        );
+        schedule.retain(|field, _| field != "split_steps" && field != "launches");
         let whole: Entry = serde_json::from_value(whole).unwrap();
 
         let sizes = [tuned_at as i64, 32768 / depth as i64 + 1, 2048];

@@ -7,11 +7,9 @@ use itertools::{Itertools, chain};
 
 use super::{Variant, sums_are_too_long};
 use crate::chip::Chip;
-use crate::config::Config;
 use crate::config::implement::{Implementation, split_k};
-use crate::config::schedule::{MAX_TERMS_PER_SUM, Schedule};
+use crate::config::schedule::{Distribution, MAX_TERMS_PER_SUM, Schedule};
 use crate::config::select::{Effort, Paths, Selector};
-use crate::diagnostic::Diagnostic;
 use crate::ir::{Condition, Index, Kernel, TensorType};
 
 /// What one tensor is likely to stay under.
@@ -20,7 +18,14 @@ const PLAUSIBLE_BYTES: f64 = (1u64 << 34) as f64;
 const LIGHT_REGISTERS: i64 = 100;
 /// The selector's tiles are light at this size.
 const SMALL_SIZE: i64 = 8;
-const ONE_THREAD_EACH: &str = r#"{"strategy": "generic", "tile_sizes": [256, 1], "workers": [256, 1]}"#;
+const ONE_THREAD_EACH: Schedule = Schedule::Generic(Distribution {
+    vector: 1,
+    output_threads: 256,
+    reduction_threads: 1,
+    unroll: 1,
+    fill_workgroups: None,
+    transpose_tile: None,
+});
 
 /// `limits` are those that the code of `variants` has set.
 pub(crate) fn fallback(
@@ -29,30 +34,29 @@ pub(crate) fn fallback(
     paths: Paths,
     variants: &[Variant],
     limits: &[Condition],
-) -> Result<Variant, Diagnostic> {
+) -> Variant {
     let margin = tightest(limits);
     let general = variants.iter().map(|it| &it.implementation).filter(|it| it.multiples.is_empty());
     let may_be_long = sums_are_too_long(kernel).is_some();
     let usual = general.max_by_key(|it| may_be_long && it.is_split()).expect("the last variant is general");
-    let size = first_beyond(kernel, &margin);
+    let (size, selector) = (first_beyond(kernel, &margin), Selector::new(kernel, chip, paths));
     let implementation = match (&usual.schedule, size) {
         (Schedule::Tiled(..), _) => {
-            let selector = Selector::new(kernel, chip, paths);
             let schedule = match size {
                 Some(size) => light_tiling(&selector, size),
-                None => one_thread_each(kernel, chip, paths)?.schedule,
+                None => ONE_THREAD_EACH,
             };
             let is_long = kernel.reduction().is_some_and(|it| it.terms().range().max > MAX_TERMS_PER_SUM);
             let split = is_long.then(|| (&split_k::REWRITE, schedule.longest_sum()));
             selector.implement(schedule, split, size.unwrap_or(SMALL_SIZE)).0
         }
         (Schedule::Generic(_), None) if kernel.reductions().is_empty() => {
-            one_thread_each(kernel, chip, paths)?
+            selector.implement(ONE_THREAD_EACH, None, SMALL_SIZE).0
         }
         _ => usual.clone(),
     };
     let (when, size) = (Some(Condition::below(&margin, 0)), Some(size.unwrap_or(SMALL_SIZE)));
-    Ok(Variant { when, implementation, size, declined: Vec::new(), is_fallback: true })
+    Variant { when, implementation, size, declined: Vec::new(), is_fallback: true }
 }
 
 /// An index that is negative where any of the limits fails.
@@ -93,9 +97,4 @@ fn light_tiling(selector: &Selector, size: i64) -> Schedule {
         (it.launches[0].registers().max(LIGHT_REGISTERS), it.time_us(selector.chip, size).to_bits())
     };
     found.map(|(it, _)| it).min_by_key(merit).expect("a kernel has a candidate").schedule
-}
-
-fn one_thread_each(kernel: &Kernel, chip: &Chip, paths: Paths) -> Result<Implementation, Diagnostic> {
-    let config: Config = serde_json::from_str(ONE_THREAD_EACH).expect("it is a schedule");
-    config.implement(kernel, chip, paths, SMALL_SIZE).map_err(Diagnostic::into_bug)
 }

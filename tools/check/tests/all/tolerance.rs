@@ -99,7 +99,8 @@ fn on_a_card_a_long_sum_passes_unless_it_loses_a_term() {
 
 #[test]
 fn truncation_needs_the_wider_bound() {
-    for (chip, terms) in [("gfx1100", 30_000), ("gfx1201", 30_000)] {
+    // On gfx1201 several waves share the sum, and each must have as many terms.
+    for (chip, terms) in [("gfx1100", 30_000), ("gfx1201", 240_000)] {
         let verdict = Case::matmul(F16, terms, Distribution::Signed).right(chip, CARD);
         assert!(verdict.wrong == 0 && verdict.strictly_wrong > 0, "{chip}: {verdict:?}");
     }

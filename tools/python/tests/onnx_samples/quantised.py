@@ -9,6 +9,14 @@ from onnx_models import Sample as S
 
 from .values import SLIDES, bytes4, edges, f, f32, u8, x4
 
+# The image's zero point, one filter's, and the window.
+TRANSPOSED: list[tuple[int, int, dict[str, Any]]] = [
+    (3, 0, {"strides": [2, 3], "pads": [1, 0, 0, 1], "output_padding": [1, 2]}),
+    (200, 0, {"strides": [2, 1], "dilations": [3, 2]}),
+    (128, 0, {"strides": [2, 2]}),
+    (3, 5, {"strides": [2, 2]}),
+]
+
 
 def q(x: Any, scale: Any = 0.02, zero: Any = 3) -> tuple[Any, ...]:
     """A quantised operand, with its scale and zero point."""
@@ -95,12 +103,7 @@ QUANTISED = [
             f(4),
             **window,
         )
-        for zero, skew, window in [
-            (3, 0, {"strides": [2, 3], "pads": [1, 0, 0, 1], "output_padding": [1, 2]}),
-            (200, 0, {"strides": [2, 1], "dilations": [3, 2]}),
-            (128, 0, {"strides": [2, 2]}),
-            (3, 5, {"strides": [2, 2]}),
-        ]
+        for zero, skew, window in TRANSPOSED
     ),
     S("MatMul", S("DequantizeLinear", *q(bytes4)), S("DequantizeLinear", *q(matrix, scales[:3], [0, 5, 0]))),
     S(

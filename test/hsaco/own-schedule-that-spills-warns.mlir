@@ -1,5 +1,5 @@
 // A user's own schedule is kept even if it spills, with a warning.
-// RUN: rcc %s --target=gfx1201 --emit=config \
+// RUN: rcc %s --target=gfx1201 --use-igemm=false --use-direct-convolution=false --emit=config \
 // RUN:   | sed 's/tile_sizes = [^]]*]/tile_sizes = [1024, 64]/; s/workers = [^]]*]/workers = [1024, 1]/' \
 // RUN:   | rcc - --explain 2>&1 | FileCheck %s
 // CHECK: warning: `matmul_0` spills [[#BYTES:]] bytes of registers a thread on gfx1201

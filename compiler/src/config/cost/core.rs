@@ -66,7 +66,8 @@ impl Core<'_> {
         let Usage { step, lds_store_cycles, exchange_bytes, .. } = self.usage;
         let waves = self.tiling.waves() as f64;
         let multiplying = greatest([
-            self.on_one_simd(waves) * step.simd,
+            self.on_one_simd(waves) * step.simd
+                + self.idle_cycles() * (step.other + UNHIDDEN_SHARE * step.lds),
             waves * step.lds,
             // The next step's loads are all issued in the first half.
             2.0 * waves * step.memory,
@@ -80,6 +81,11 @@ impl Core<'_> {
             bytes => EXCHANGE_CYCLES + *bytes as f64 / EXCHANGED_BYTES_PER_CYCLE,
         };
         ENDS_CYCLES + waves * step.l2 + self.steps * (each_step + STEP_CYCLES) + exchanging
+    }
+
+    /// Those after each instruction of a wave, which only another wave can fill. A wave of 64 lanes issues every fourth.
+    fn idle_cycles(&self) -> f64 {
+        if self.chip.wave_sizes[0] == 64 { 3.0 } else { 0.0 }
     }
 
     fn on_one_simd(&self, waves: f64) -> f64 {

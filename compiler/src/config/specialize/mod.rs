@@ -84,6 +84,7 @@ fn always() -> Condition {
 
 /// `selector` is that of `kernel`, for any sizes.
 pub(crate) fn variants(kernel: &Kernel, selector: &Selector, outlook: Outlook) -> Vec<Variant> {
+    let outlook = outlook.on(selector.chip);
     if kernel.extents().iter().all(is_static) {
         let size = size_for(kernel, &[]);
         return vec![best_of(selector, None, &selector.rank(size, Effort::SELECT), size)];

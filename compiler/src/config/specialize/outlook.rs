@@ -5,10 +5,13 @@
 
 use itertools::{Itertools, chain};
 
+use crate::chip::Chip;
 use crate::ir::{Atom, Index, Kernel};
 
 /// In the module's largest dynamic tensor, at the likely size.
 const LIKELY_ELEMENTS: f64 = (1 << 23) as f64;
+/// Twice those of the largest desktop card.
+const MANY_CORES: u32 = 192;
 
 /// What a module's kernels share, so that a whole network still compiles in seconds. A kernel over a bare size gets
 /// at least two ranges, since a batch of 1 and one of 32 are both common.
@@ -67,6 +70,11 @@ impl Outlook {
             false => (RANGES_PER_MODULE / sums).clamp(1 + usize::from(is_needy(number)), 3),
         };
         kernels.iter().enumerate().map(|it| Self { size, most_ranges: most_ranges(it) }).collect()
+    }
+
+    /// A far larger chip is given larger images, and at the usual size it would choose tiles that are too small for them.
+    pub(super) fn on(self, chip: &Chip) -> Self {
+        Self { size: if chip.cores > MANY_CORES { 2 * self.size } else { self.size }, ..self }
     }
 
     /// `degree` is the number of dynamic extents whose product the ranges are of.

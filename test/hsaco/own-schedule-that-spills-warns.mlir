@@ -1,9 +1,9 @@
 // A user's own schedule is kept even if it spills, with a warning.
 // RUN: rcc %s --target=gfx1201 --use-igemm=false --use-direct-convolution=false --emit=config \
-// RUN:   | sed 's/tile_sizes = [^]]*]/tile_sizes = [1024, 64]/; s/workers = [^]]*]/workers = [1024, 1]/' \
+// RUN:   | sed 's/rcc.config = {[^}]*}/rcc.config = {strategy = "generic", tile_sizes = [16384, 16], workers = [1024, 1]}/' \
 // RUN:   | rcc - --explain 2>&1 | FileCheck %s
 // CHECK: warning: `matmul_0` spills [[#BYTES:]] bytes of registers a thread on gfx1201
-// CHECK: tile_sizes = [1024,64]
+// CHECK: tile_sizes = [16384,16]
 // CHECK: [[#BYTES]] bytes of scratch
 func.func @main(%x: tensor<?x?xi64>, %w: tensor<?x2x63xi64>, %init: tensor<?x2x63xi64>) -> tensor<?x2x63xi64> {
   %c0 = arith.constant 0 : index

@@ -84,7 +84,6 @@ fn always() -> Condition {
 
 /// `selector` is that of `kernel`, for any sizes.
 pub(crate) fn variants(kernel: &Kernel, selector: &Selector, outlook: Outlook) -> Vec<Variant> {
-    let outlook = outlook.on(selector.chip);
     if kernel.extents().iter().all(is_static) {
         let size = size_for(kernel, &[]);
         return vec![best_of(selector, None, &selector.rank(size, Effort::SELECT), size)];
@@ -153,7 +152,7 @@ fn ranged(kernel: &Kernel, selector: &Selector, outlook: Outlook) -> Vec<Variant
     let count: Index = dynamic.iter().copied().map(as_affine).product();
     let up_to = |size: i64| Some(Condition::below(&count, count.at_size(size).saturating_add(1)));
 
-    let ladder = outlook.ladder(kernel, dynamic.len());
+    let ladder = outlook.ladder(kernel, dynamic.len(), selector.chip);
     let usual = selector.rank(ladder.searched[0], Effort::SELECT);
     let is_tiled = usual[0].0.schedule.strategy() != Strategy::Generic;
     let mut variants = if is_tiled {

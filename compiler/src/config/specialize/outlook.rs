@@ -72,13 +72,8 @@ impl Outlook {
         kernels.iter().enumerate().map(|it| Self { size, most_ranges: most_ranges(it) }).collect()
     }
 
-    /// A far larger chip is given larger images, and at the usual size it would choose tiles that are too small for them.
-    pub(super) fn on(self, chip: &Chip) -> Self {
-        Self { size: if chip.cores > MANY_CORES { 2 * self.size } else { self.size }, ..self }
-    }
-
     /// `degree` is the number of dynamic extents whose product the ranges are of.
-    pub(super) fn ladder(self, kernel: &Kernel, degree: usize) -> Ladder {
+    pub(super) fn ladder(self, kernel: &Kernel, degree: usize, chip: &Chip) -> Ladder {
         if is_over_a_bare_size(kernel) {
             return self.batches(kernel);
         }
@@ -86,8 +81,10 @@ impl Outlook {
         let power_of_two = |&side: &f64| 1 << libm::log2(scaled(side)).round().max(0.0) as u32;
         let sides =
             COMPARED_SIDES.into_iter().filter(|&it| self.most_ranges > 1 || it >= LEAST_SIDE_OF_ONE_RANGE);
+        // So large a chip needs small tiles at the likely side, and none of those suits the larger ones.
+        let larger = (chip.cores > MANY_CORES).then_some(&2.0);
         Ladder {
-            searched: SEARCHED_SIDES[..self.most_ranges].iter().map(power_of_two).unique().collect(),
+            searched: chain(&SEARCHED_SIDES[..self.most_ranges], larger).map(power_of_two).unique().collect(),
             compared: sides.map(|side| (scaled(side).ceil() as i64, 1.0)).dedup().collect(),
         }
     }

@@ -9,6 +9,7 @@ use num_integer::Integer;
 
 use super::algebra::simplify_node;
 use super::graph::{Graph, typical_count};
+use super::loops::tidy;
 use crate::ir::bits::{bits_of, float};
 use crate::ir::{Condition, Index, Kernel, LoopId, Node, Reduction, Scalar};
 
@@ -25,9 +26,14 @@ struct Border {
     width: Index,
 }
 
+/// The kernel is tidy, and so are its parts.
 pub(super) fn split(kernel: Kernel, graph: &Graph) -> Vec<Kernel> {
     let Some(border) = Border::worth_cutting(&kernel, graph) else { return vec![kernel] };
-    [border.sides(&kernel), border.middle(&kernel)].into_iter().flat_map(|part| split(part, graph)).collect()
+    [border.sides(&kernel), border.middle(&kernel)]
+        .into_iter()
+        .filter_map(tidy)
+        .flat_map(|part| split(part, graph))
+        .collect()
 }
 
 impl Border {

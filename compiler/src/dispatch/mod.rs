@@ -57,8 +57,8 @@ fn kernels(graph: &mut Graph, folder: &mut Folder) -> Result<Kernels, Diagnostic
     statistics::rewrite(graph);
     let kernels = fuse::kernels(graph, folder)?;
     let kernels = kernels.into_iter().flat_map(|kernel| phases::split(kernel, graph));
-    let kernels = kernels.flat_map(|kernel| borders::split(kernel, graph));
-    let mut kernels: Vec<_> = kernels.filter_map(loops::tidy).collect();
+    let mut kernels: Vec<_> =
+        kernels.filter_map(loops::tidy).flat_map(|it| borders::split(it, graph)).collect();
     siblings::merge(graph, &mut kernels);
     layout::choose(graph, &mut kernels);
     rows::fuse(graph, &mut kernels);

@@ -176,7 +176,9 @@ fn equal_terms_pass_unless_one_is_lost() {
     for (chip, conditions, element) in [("gfx1100", IEEE, F32), ("gfx1100", CARD, F16), ("gfx90a", CARD, F16)]
     {
         let mut needed = 0;
-        for (terms, value) in [(2500, 0.1), (2500, 0.7), (30_000, 0.1), (30_000, 1.0 / 3.0)] {
+        // On gfx90a several waves share the sum, and each must have as many terms.
+        let long = if chip == "gfx90a" { 240_000 } else { 30_000 };
+        for (terms, value) in [(2500, 0.1), (2500, 0.7), (long, 0.1), (long, 1.0 / 3.0)] {
             let case = equal(element, terms, value);
             let right = case.right(chip, conditions);
             println!("{chip} {element} {terms} {value}: {right:?}");

@@ -81,6 +81,7 @@ fn convolution_names(kernel: &Kernel, chip: &Chip) -> Option<HashMap<LoopId, Str
             (GemmDim::Reduction, Some(axis)) => format!("filter {axis}"),
             (_, Some(axis)) => format!("output {axis}"),
             (GemmDim::Reduction, None) => "input channels".into(),
+            (GemmDim::Batch, None) if product.is_phase(number) => "stride phases".into(),
             (GemmDim::Batch, None) => "groups".into(),
             (dim, None) if dim != image => "output channels".into(),
             // If there is only one window, this loop could be the image's other axis, so it gets no name.

@@ -135,7 +135,7 @@ fn reused_factors(kernel: &Kernel) -> Option<[Factor; 2]> {
 }
 
 /// The tensor and channel axis of each operand of a product. A filter's gradient does well with any layout.
-pub(super) fn wanted_by(kernel: &Kernel) -> impl Iterator<Item = (TensorId, usize)> {
+fn wanted_by(kernel: &Kernel) -> impl Iterator<Item = (TensorId, usize)> {
     let factors = reused_factors(kernel).filter(|factors| !factors.iter().all(Factor::sums_over_samples));
     factors.into_iter().flatten().filter_map(|factor| factor.tensor.zip(factor.channel_axis()))
 }

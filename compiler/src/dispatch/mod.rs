@@ -21,7 +21,6 @@ mod loops;
 mod outline;
 mod phases;
 mod prologue;
-mod repack;
 mod rows;
 mod siblings;
 mod statistics;
@@ -61,7 +60,6 @@ fn kernels(graph: &mut Graph, folder: &mut Folder) -> Result<Kernels, Diagnostic
     let kernels = phases::split(graph, kernels).into_iter().filter_map(loops::tidy);
     let mut kernels: Vec<_> = kernels.flat_map(|it| borders::split(it, graph)).collect();
     siblings::merge(graph, &mut kernels);
-    repack::filters(graph, &mut kernels);
     layout::choose(graph, &mut kernels);
     horizontal::merge(graph, &mut kernels);
     rows::fuse(graph, &mut kernels);

@@ -16,7 +16,7 @@ use crate::diagnostic::Place;
 use crate::ir::Opcode::{self, *};
 use crate::ir::analysis::Factor;
 use crate::ir::bits::{self, bits_of};
-use crate::ir::{Element, FloatPredicate, Folder, Index, Kernel, LoopId, Node, Scalar, TensorType};
+use crate::ir::{Condition, Element, FloatPredicate, Folder, Index, Kernel, LoopId, Node, Scalar, TensorType};
 
 /// An expression of the loop variables with fewer ops than this is cheaper than a load from a table.
 const MIN_OPS_WITHOUT_LOAD: usize = 6;
@@ -94,6 +94,10 @@ impl Tabulator<'_, '_> {
             }
             None => (stored.clone(), None),
         };
+        // The taps that a stride phase lacks stay marked, so that their multiplies can be left out.
+        let is_common = |it: &&Condition| image.value.zero_padding().is_some_and(|all| all.contains(it));
+        let has_tap = stored.zero_padding().into_iter().flatten().filter(is_common).cloned();
+        let table = Scalar::guard(has_tap, table, Scalar::zero(stored.element()));
         let widened =
             widening.map_or(table.clone(), |(cast, _)| Scalar::op(cast, factor.value.element(), [table]));
         self.done.insert(whole, widened);

@@ -123,14 +123,15 @@ impl Estimator<'_> {
         let depth = tiling.repeats(self.product, GemmDim::Reduction) as f64;
 
         let (peak_cycles, unpaired_cycles) = self.multiply_cycles(tiling);
-        let multiply_cycles = depth * sums as f64 * peak_cycles;
+        let multiplies = depth * sums as f64 * self.product.density();
+        let multiply_cycles = multiplies * peak_cycles;
         let reads_window = !tiling.multiply.is_matrix() && tiling.depths_read_together(self.product) > 1;
         let groups = depth / tiling.depths_read_together(self.product) as f64;
         let used_bytes = tiling.unpadded_bytes(self.product).map(|bytes| bytes as f64).iter().sum::<f64>()
             / tiling.waves() as f64;
         let step = Step {
             multiply_cycles,
-            unpaired_cycles: depth * sums as f64 * unpaired_cycles,
+            unpaired_cycles: multiplies * unpaired_cycles,
             window_cycles: if reads_window { multiply_cycles } else { 0.0 },
             vector_ops: depth * reads.conversions + copy.vector_ops,
             lds_instructions: depth * reads.instructions + copy.lds_stores,
@@ -143,7 +144,7 @@ impl Estimator<'_> {
             fetched_bytes: copy.fetched_bytes,
             unused_bytes: (copy.fetched_bytes - used_bytes).max(0.0),
             spare_bytes: (copy.line_bytes - copy.fetched_bytes).max(0.0),
-            multiplies: depth * sums as f64,
+            multiplies,
         };
         let sum_registers = outputs * self.product.accumulator.bytes() as f64 / 4.0;
         // A matrix unit's sums may lie in the registers past those that an instruction can name.
@@ -216,6 +217,8 @@ impl Estimator<'_> {
             }
         }
         let run = gcd(contiguous, Gathering::of(product, tiling).map_or(owned, |it| gcd(owned, it.run)));
+        let fastest_phase = product.cuts().iter().find(|cut| product.loops[cut.phase].output_stride == 1);
+        let run = run * fastest_phase.map_or(1, |cut| tiling.tile[cut.phase]);
         run as f64
             / instructions_for(run * (self.footprint.output_bytes / self.patch_outputs()) as i64).max(1)
                 as f64

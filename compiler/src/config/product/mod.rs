@@ -7,6 +7,7 @@
 
 mod access;
 mod merge;
+mod phases;
 mod recognise;
 mod transform;
 mod types;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::access::{AxisAccess, vector_ops};
 use self::merge::Merge;
+use self::phases::Phases;
 pub(crate) use self::winograd::Winograd;
 use crate::chip::{Chip, MultiplyStep, Signs, Unit};
 use crate::ir::analysis::strides;
@@ -94,6 +96,8 @@ pub(crate) struct Product {
     pub vgprs_per_simd: u32,
     /// Set if the product uses Winograd's method. The first loop then runs over the method's points.
     pub winograd: Option<Arc<Winograd>>,
+    /// Set if each worker takes all the stride phases of an input gradient.
+    pub phases: Option<Phases>,
 }
 
 #[derive(Clone, Debug)]
@@ -114,24 +118,29 @@ pub(crate) struct Axis {
     /// Each term is a loop and its coefficient. There is either one, or a window: a parallel loop, and then
     /// the reduction loop that slides along with it.
     pub terms: Vec<(usize, i64)>,
+    /// A loop of shared [`Phases`], which is added to the position. A tile holds all of such an axis.
+    pub phase: Option<usize>,
     pub extent: Index,
 }
 
 impl Product {
     /// The product of `kernel`, shaped for a strategy, or why it cannot be.
     pub(super) fn shaped(&self, kernel: &Kernel, strategy: Strategy) -> Result<Self, &'static str> {
-        self.shaped_by(kernel, strategy, Merge::Whole)
+        let may_share = strategy == Strategy::Direct && self.winograd.is_none();
+        let shared = may_share.then(|| self.sharing_phases()).flatten();
+        shared.as_ref().unwrap_or(self).shaped_by(kernel, strategy, Merge::Whole)
     }
 
-    /// As [`Self::shaped`], but merges the loops so as to suit a schedule with `loops` tile sizes.
+    /// As [`Self::shaped`], but merges loops and shares phases only as far as suits a given schedule.
     pub(super) fn shaped_for(
         &self,
         kernel: &Kernel,
         strategy: Strategy,
-        loops: usize,
+        tile: &[i64],
+        batch_workers: i64,
     ) -> Result<Self, &'static str> {
         match self.shaped(kernel, strategy)? {
-            whole if whole.loops.len() >= loops => Ok(whole),
+            usual if usual.loops.len() >= tile.len() && usual.suits_phases(tile, batch_workers) => Ok(usual),
             _ => self.shaped_by(kernel, strategy, Merge::StaticRuns),
         }
     }
@@ -193,13 +202,11 @@ impl Product {
         self.loops_of(dim).iter().map(|&number| self.loops[number].extent.typical() as f64).product()
     }
 
-    /// Which of some parallel dimensions has the loop with the least stride in the output.
+    /// Which of some parallel dimensions has the loop with the least stride in the output, shared phases apart.
     pub fn fastest_dim(&self, dims: &[GemmDim]) -> Option<GemmDim> {
-        self.loops
-            .iter()
-            .filter(|each| dims.contains(&each.dim))
-            .min_by_key(|each| each.output_stride)
-            .map(|each| each.dim)
+        let loops = self.loops.iter().enumerate();
+        let own = loops.filter(|&(number, each)| dims.contains(&each.dim) && !self.is_phase(number));
+        own.min_by_key(|(_, each)| each.output_stride).map(|(_, each)| each.dim)
     }
 
     /// The chip's instructions that can compute this product.
@@ -260,7 +267,7 @@ impl Product {
             )
         });
         let packed_loop = loops.iter().rposition(|each| each.dim == GemmDim::Reduction);
-        Self { loops, operands, packed_loop, kernel_loops, winograd: self.winograd.clone(), ..*self }
+        Self { loops, operands, packed_loop, kernel_loops, winograd: self.winograd.clone(), phases: None, ..*self }
     }
 }
 
@@ -292,7 +299,7 @@ impl Operand {
         };
         let axes = used
             .iter()
-            .map(|&number| Axis { terms: vec![(number, 1)], extent: loops[number].extent.clone() });
+            .map(|&number| Axis { terms: vec![(number, 1)], phase: None, extent: loops[number].extent.clone() });
         Self {
             value: value.at(&(0..loops.len()).map(axis_of).collect_vec()),
             axes: axes.collect(),
@@ -333,12 +340,12 @@ impl Axis {
             0.. => &point[number] * coefficient,
             _ => (&point[number] - &extents[number] + 1) * coefficient,
         });
-        terms.sum()
+        terms.chain(self.phase.map(|number| point[number].clone())).sum()
     }
 
     /// The positions that a tile covers, halo included.
     pub fn span(&self, tile: &[i64]) -> i64 {
         let reaches = self.terms.iter().map(|&(number, coefficient)| coefficient.abs() * (tile[number] - 1));
-        1 + reaches.sum::<i64>()
+        self.phase.and_then(|_| self.extent.as_constant()).unwrap_or(1 + reaches.sum::<i64>())
     }
 }

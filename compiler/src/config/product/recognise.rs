@@ -52,6 +52,7 @@ impl Product {
             wide_read_quads: chip.wide_read_quads,
             vgprs_per_simd: chip.vgprs_per_simd,
             winograd: None,
+            phases: None,
         })
     }
 }

@@ -96,7 +96,8 @@ impl Config {
         if let Some(points) = self.winograd_points {
             product = product.by_winograd(&flat, chip, points)?;
         }
-        let product = product.shaped_for(kernel, self.strategy, self.tile_sizes.len())?;
+        let batch_workers = self.workers.first().copied().unwrap_or(1);
+        let product = product.shaped_for(kernel, self.strategy, &self.tile_sizes, batch_workers)?;
         let tiling = self.tiling(&product, chip)?;
         check_tile(&product, &tiling)?;
         let usage = Estimator::new(&product, &Footprint::of(&flat), chip, 1).usage(&tiling);

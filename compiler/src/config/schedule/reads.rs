@@ -59,8 +59,11 @@ impl Reads {
     /// `dim` is the rows or the columns.
     pub fn of(product: &Product, tiling: &Tiling, dim: GemmDim) -> Self {
         let bytes = f64::from(tiling.multiply.operand_elements) * product.element.bytes() as f64;
-        let (batches, own) =
-            (tiling.repeats(product, GemmDim::Batch) as f64, tiling.repeats(product, dim) as f64);
+        let batches = match product.is_shared(usize::from(dim == GemmDim::Columns)) {
+            true => 1.0,
+            false => tiling.repeats(product, GemmDim::Batch) as f64 * product.density(),
+        };
+        let own = tiling.repeats(product, dim) as f64;
         if tiling.multiply.is_matrix() {
             let depth = tiling.transposed_depth(product, dim).unwrap_or(tiling.pack(product));
             let (dwords, access_bytes) =
@@ -158,9 +161,11 @@ impl Tiling {
         match self.feed(product) {
             Feed::Late => self.group_registers(product),
             Feed::GroupAhead => 2.0 * self.group_registers(product),
-            // The shorter dimension's fragments stay, while those of the other pass by.
+            // The shorter dimension's fragments stay, as do any that phases share. The others pass by.
             Feed::Stream { lead } => {
-                let staying = self.repeats(product, self.shorter_dim(product));
+                let (shorter, dims) = (self.shorter_dim(product), [GemmDim::Rows, GemmDim::Columns]);
+                let staying = (0..2).filter(|&operand| dims[operand] == shorter || product.is_shared(operand));
+                let staying: i64 = staying.map(|operand| self.repeats(product, dims[operand])).sum();
                 ((staying + 2 + div_ceil(lead, staying)) * self.fragment_registers(product)) as f64
             }
         }

@@ -80,6 +80,12 @@ impl<'a> ThreadTile<'a> {
         point
     }
 
+    /// Moves a point to a position along the batch.
+    pub fn at_batch(&self, mut point: Vec<Index>, batch: i64) -> Vec<Index> {
+        self.set_point(&mut point, GemmDim::Batch, &batch.into());
+        point
+    }
+
     /// Returns the thread's worker along the batch, and its number among all the threads with that batch
     /// worker.
     pub fn within_batch(&self) -> (&Index, Index) {

@@ -41,6 +41,10 @@ pub(super) fn covers(estimator: &Estimator, multiply: &MultiplyStep, dim: GemmDi
         let shares = (1..=points).filter(|workers| points % workers == 0);
         return shares.map(|workers| cover(workers, points / workers, &tile)).collect();
     }
+    if let (GemmDim::Batch, Some(phases)) = (dim, &estimator.product.phases) {
+        let tile = numbers.iter().filter_map(|&number| estimator.product.size_for_phases(number)).collect();
+        return vec![cover(1, phases.count(), &tile)];
+    }
     let points =
         numbers.iter().fold(1i64, |points, &number| points.saturating_mul(estimator.extents[number]));
     let (width, slides) = (dim.width_of(multiply), estimator.product.has_window_along(dim));

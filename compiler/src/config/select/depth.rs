@@ -50,7 +50,7 @@ pub(super) fn depths(estimator: &Estimator, k: i64) -> Vec<Vec<i64>> {
 /// fastest, and so on.
 fn windows(product: &Product) -> Vec<Vec<i64>> {
     let numbers = product.loops_of(GemmDim::Reduction);
-    let mut window = vec![1; numbers.len()];
+    let mut window = numbers.iter().map(|&number| product.size_for_phases(number).unwrap_or(1)).collect_vec();
     let mut windows = vec![window.clone()];
     for (position, &number) in numbers.iter().enumerate().rev() {
         if let Some(extent @ 1..) = product.loops[number].extent.as_constant()

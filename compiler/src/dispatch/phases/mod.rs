@@ -137,6 +137,15 @@ impl Axis {
         groups.into_iter().filter(|group| !group.phases.is_empty() && group.taps > 0).collect()
     }
 
+    /// The taps that a group's phases really have, in all.
+    fn taps_of(&self, group: &Group) -> i64 {
+        if self.pads(group) { self.taps } else { group.width() * group.taps }
+    }
+
+    fn pads(&self, group: &Group) -> bool {
+        group.width() * group.taps > self.taps
+    }
+
     /// The range of `q` for which some phase of the group has an output below `extent`, as its start and its
     /// length.
     fn rows(&self, group: &Group, extent: &Index) -> (i64, Index) {

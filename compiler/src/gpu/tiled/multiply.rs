@@ -18,7 +18,7 @@ use crate::mlir::builder::{Type, Value};
 const INTERLEAVED_CYCLES: usize = 96;
 
 /// A thread's elements of an operand, by depth, batch and repeat.
-type Fragments = HashMap<(usize, i64, i64), Vec<Datum>>;
+type Fragments = HashMap<(usize, (i64, i64)), Vec<Datum>>;
 
 /// Some of an operand's fragments, which are read together.
 struct Read {
@@ -97,10 +97,15 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
             let depths = (0..unrolled).map(|n| &round * unrolled + n).collect_vec();
             let groups =
                 depths.chunks(tiling.depths_read_together(product).min(unrolled) as usize).collect_vec();
-            let early_parts = (groups.len() * parts * 2 / 3).max(1);
-            let mut reads = self.reads(groups.len(), parts).into_iter().peekable();
+            let places = self.each_sum().collect_vec();
+            let is_done = |&(group, part): &(usize, usize)| {
+                parts == 1 || groups[group].iter().any(|depth| self.multiplies(places[part][0], depth))
+            };
+            let turns = iproduct!(0..groups.len(), 0..parts).filter(is_done).collect_vec();
+            let early_parts = (turns.len() * 2 / 3).max(1);
+            let mut reads = self.reads(&turns).into_iter().peekable();
             let (mut sums, mut fragments) = (sums.to_vec(), vec![<[Fragments; 2]>::default(); groups.len()]);
-            for (number, (group, part)) in iproduct!(0..groups.len(), 0..parts).enumerate() {
+            for (number, (group, part)) in turns.into_iter().enumerate() {
                 while let Some(read) = reads.next_if(|read| read.before_part == number) {
                     fragments[read.group][read.operand].extend(self.read(&read, groups[read.group], buffer));
                 }
@@ -109,7 +114,7 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
                 }
                 self.e.fence_scheduler();
                 let portion = Portion { number: part, count: parts };
-                self.multiply(&mut sums, &fragments[group], groups[group].len(), portion);
+                self.multiply(&mut sums, &fragments[group], groups[group], portion);
                 // Left alone, LLVM moves reads up until it runs out of registers.
                 self.e.fence_scheduler();
             }
@@ -126,27 +131,39 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
         if is_streamed || tiling.multiply.is_matrix() && is_long { sums } else { 1 }
     }
 
-    /// The reads for some groups of multiplies, in the order of issue.
-    fn reads(&self, groups: usize, parts: usize) -> Vec<Read> {
-        let (feed, mut reads) = (self.tiled.tiling.feed(&self.tiled.product), Vec::new());
-        for (group, operand) in iproduct!(0..groups, 0..2) {
-            let steps = iproduct!(0..self.repeats[0], 0..self.repeats[operand + 1]);
+    /// The reads for some parts of some groups of multiplies, in the order of issue.
+    fn reads(&self, turns: &[(usize, usize)]) -> Vec<Read> {
+        let Tiled { product, tiling, .. } = self.tiled;
+        let (places, mut reads) = (self.each_sum().collect_vec(), Vec::new());
+        let start = |group: usize| turns.partition_point(|turn| turn.0 < group);
+        for (group, operand) in iproduct!(0..=turns[turns.len() - 1].0, 0..2) {
+            let steps = self.each_result().map(|at| self.step_of(operand, &at)).sorted().dedup();
             let read = |steps, before_part| Read { group, operand, steps, before_part };
-            match feed {
-                Feed::Stream { lead } => reads.extend(steps.map(|(batch, repeat)| {
-                    let first_use =
-                        self.each_sum().position(|at| at[0] == batch && at[operand + 1] == repeat);
-                    let needed = group * parts + first_use.expect("every fragment is multiplied");
-                    read(vec![(batch, repeat)], needed.saturating_sub(lead as usize))
+            match tiling.feed(product) {
+                Feed::Stream { lead } => reads.extend(steps.filter_map(|step| {
+                    let uses = |&number: &usize| self.step_of(operand, &places[turns[number].1]) == step;
+                    let first_use = (start(group)..start(group + 1)).find(uses)?;
+                    Some(read(vec![step], first_use.saturating_sub(lead as usize)))
                 })),
                 Feed::GroupAhead if group > 0 => {
-                    reads.push(read(steps.collect(), (group - 1) * parts + (operand + 1).min(parts - 1)));
+                    reads.push(read(steps.collect(), (start(group - 1) + operand + 1).min(start(group) - 1)));
                 }
-                Feed::GroupAhead | Feed::Late => reads.push(read(steps.collect(), group * parts)),
+                Feed::GroupAhead | Feed::Late => reads.push(read(steps.collect(), start(group))),
             }
         }
         reads.sort_by_key(|read| read.before_part);
         reads
+    }
+
+    /// The batch and repeat of the fragment that an operand supplies to a sum.
+    fn step_of(&self, operand: usize, sum: &[i64; 3]) -> (i64, i64) {
+        (if self.tiled.product.is_shared(operand) { 0 } else { sum[0] }, sum[operand + 1])
+    }
+
+    /// Whether the sums of a batch take a multiply step at this depth. A stride phase may lack its tap.
+    fn multiplies(&self, batch: i64, depth: &Index) -> bool {
+        let point = || self.thread_tile.at_batch(self.point_at_depth(depth), batch);
+        self.tiled.product.phases.as_ref().is_none_or(|phases| phases.has_tap(&point()))
     }
 
     fn is_offset(&self, operand: usize) -> bool {
@@ -192,7 +209,11 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
             Unit::Fma if !multiply.accumulator.is_float() => 128,
             Unit::Dot | Unit::Fma => 640,
         };
-        let limit = budget / self.repeats.iter().product::<i64>();
+        // Which multiplies a phase leaves out must be known while compiling.
+        let is_cut = |number: usize| self.tiled.product.cuts().iter().any(|cut| cut.tap == number);
+        let least = self.depth.iter().skip_while(|it| !is_cut(it.0)).map(|it| it.1).product::<i64>();
+        let sums = self.repeats.iter().product::<i64>() as f64 * self.tiled.product.density();
+        let limit = ((f64::from(budget) / sums) as i64).max(least);
         let mut unrolled = 1;
         for &(_, steps) in self.depth.iter().rev() {
             let fitting =
@@ -205,7 +226,7 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
         unrolled
     }
 
-    fn multiply(&self, sums: &mut [Value], fragments: &[Fragments; 2], depths: usize, portion: Portion) {
+    fn multiply(&self, sums: &mut [Value], fragments: &[Fragments; 2], depths: &[Index], portion: Portion) {
         let Tiled { product, tiling, .. } = self.tiled;
         let zeros = vec![
             Datum::Computed(self.e.b.constant(product.element, 0));
@@ -214,12 +235,12 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
         let (own, places) = (portion.of(0..sums.len()), self.each_sum().collect_vec());
         let at_once = tiling.paired_dim(product).map_or(1, |_| tiling.multiply.at_once as usize);
         let signs = product.operands.each_ref().map(|operand| operand.is_signed);
-        for depth in 0..depths {
-            for (sums, places) in
-                zip(sums[own.clone()].chunks_mut(at_once), places[own.clone()].chunks(at_once))
-            {
+        for (depth, at_depth) in depths.iter().enumerate() {
+            let is_done = (0..self.repeats[0]).map(|batch| self.multiplies(batch, at_depth)).collect_vec();
+            let all = zip(sums[own.clone()].chunks_mut(at_once), places[own.clone()].chunks(at_once));
+            for (sums, places) in all.filter(|(_, places)| is_done[places[0][0] as usize]) {
                 let [rows, columns] = [0, 1].map(|operand| {
-                    let data = |at: &[i64; 3]| fragments[operand].get(&(depth, at[0], at[operand + 1]));
+                    let data = |at: &[i64; 3]| fragments[operand].get(&(depth, self.step_of(operand, at)));
                     let values = places.iter().map(|at| self.operand(operand, data(at).unwrap_or(&zeros)));
                     self.e.b.vector(&values.collect_vec())
                 });
@@ -235,11 +256,11 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
     fn read(&self, read: &Read, depths: &[Index], buffer: &Index) -> Fragments {
         let (Tiled { product, tiling, stagings, .. }, operand) = (self.tiled, read.operand);
         let (dim, start) = [(GemmDim::Rows, 0), (GemmDim::Columns, stagings[0].bytes())][operand];
-        let keys = iproduct!(0..depths.len(), &read.steps);
-        let keys = keys.map(|(depth, &(batch, repeat))| (depth, batch, repeat)).collect_vec();
+        let keys = iproduct!(0..depths.len(), read.steps.iter().copied());
+        let keys = keys.filter(|&(depth, (batch, _))| self.multiplies(batch, &depths[depth])).collect_vec();
         let transposed_depth = tiling.transposed_depth(product, dim);
         let pack = transposed_depth.unwrap_or(tiling.pack(product));
-        let addresses = keys.iter().flat_map(|&(depth, batch, repeat)| {
+        let addresses = keys.iter().flat_map(|&(depth, (batch, repeat))| {
             let point =
                 self.thread_tile.read_point(dim, [batch, repeat], &self.point_at_depth(&depths[depth]));
             self.addresses(operand, point, pack, &(buffer + start))

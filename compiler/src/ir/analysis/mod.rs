@@ -12,6 +12,6 @@ mod transposition;
 pub use attention::{Attention, WeightedTerm};
 pub use chain::{Chain, Layer};
 pub use merger::{Law, Merger, Piece};
-pub use product::Factor;
+pub use product::{Factor, can_share_phases};
 pub use rows::{LINE_BYTES, Rows};
 pub use transposition::Transposition;

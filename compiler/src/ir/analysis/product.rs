@@ -4,6 +4,12 @@ use std::collections::BTreeSet;
 
 use crate::ir::{Index, Kernel, LoopId, Opcode, Reduction, Scalar, TensorId};
 
+/// Whether one worker can take all the stride phases of an input gradient. It would hold sums for each phase, and unroll
+/// the `taps` of the longest. With one output channel to a group, the workers are better spread over the groups.
+pub fn can_share_phases(phases: i64, taps: i64, channels: i64) -> bool {
+    phases <= 4 && taps <= 16 && channels > 1
+}
+
 impl Reduction {
     /// `a` and `b`, if the only accumulator is updated to `acc + a * b`.
     pub fn factors(&self) -> Option<[Scalar; 2]> {

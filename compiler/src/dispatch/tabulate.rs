@@ -16,7 +16,9 @@ use crate::diagnostic::Place;
 use crate::ir::Opcode::{self, *};
 use crate::ir::analysis::Factor;
 use crate::ir::bits::{self, bits_of};
-use crate::ir::{Condition, Element, FloatPredicate, Folder, Index, Kernel, LoopId, Node, Scalar, TensorType};
+use crate::ir::{
+    Condition, Element, FloatPredicate, Folder, Index, Kernel, LoopId, Node, Scalar, TensorType,
+};
 
 /// An expression of the loop variables with fewer ops than this is cheaper than a load from a table.
 const MIN_OPS_WITHOUT_LOAD: usize = 6;

@@ -267,7 +267,15 @@ impl Product {
             )
         });
         let packed_loop = loops.iter().rposition(|each| each.dim == GemmDim::Reduction);
-        Self { loops, operands, packed_loop, kernel_loops, winograd: self.winograd.clone(), phases: None, ..*self }
+        Self {
+            loops,
+            operands,
+            packed_loop,
+            kernel_loops,
+            winograd: self.winograd.clone(),
+            phases: None,
+            ..*self
+        }
     }
 }
 
@@ -297,9 +305,11 @@ impl Operand {
             Some(axis) => Index::of_loop(LoopId(axis), &loops[number].extent),
             None => 0.into(),
         };
-        let axes = used
-            .iter()
-            .map(|&number| Axis { terms: vec![(number, 1)], phase: None, extent: loops[number].extent.clone() });
+        let axes = used.iter().map(|&number| Axis {
+            terms: vec![(number, 1)],
+            phase: None,
+            extent: loops[number].extent.clone(),
+        });
         Self {
             value: value.at(&(0..loops.len()).map(axis_of).collect_vec()),
             axes: axes.collect(),

@@ -54,8 +54,10 @@ impl Product {
         let values = self.operands.each_ref().map(|operand| operand.at_loops(&loops));
         let [first, second] = [values[0].zero_padding()?, values[1].zero_padding()?];
         let common = first.iter().filter(|condition| second.contains(condition));
-        let (masks, cuts): (Vec<_>, Vec<_>) = common.filter_map(|it| Some((it.margin(), self.cut(it)?))).unzip();
-        let uses_phase = |index: &Index| cuts.iter().any(|cut| index.used_loops().contains(&LoopId(cut.phase)));
+        let (masks, cuts): (Vec<_>, Vec<_>) =
+            common.filter_map(|it| Some((it.margin(), self.cut(it)?))).unzip();
+        let uses_phase =
+            |index: &Index| cuts.iter().any(|cut| index.used_loops().contains(&LoopId(cut.phase)));
         let is_image = |value: &Scalar| {
             value.nodes().iter().flat_map(Scalar::indices).all(|it| masks.contains(&it) || !uses_phase(it))
         };
@@ -73,7 +75,11 @@ impl Product {
             shared.operands[phases.filter] = shared.operands[phases.filter].without(cut, Some(cut.length));
         }
         let windowed = shared.windowed();
-        phases.cuts.iter().all(|cut| windowed.slides(cut.tap)).then(|| Self { phases: Some(phases), ..shared })
+        phases
+            .cuts
+            .iter()
+            .all(|cut| windowed.slides(cut.tap))
+            .then(|| Self { phases: Some(phases), ..shared })
     }
 
     /// Matches `tap * count + phase < length`, if the first phase has every tap.
@@ -130,7 +136,8 @@ impl Operand {
         let [phase, tap] = [cut.phase, cut.tap].map(|it| self.axis_of(it).expect("both operands have both"));
         let mut axes = self.axes.clone();
         if let Some(length) = length {
-            axes[tap] = Axis { terms: vec![(cut.tap, cut.count)], phase: Some(cut.phase), extent: length.into() };
+            axes[tap] =
+                Axis { terms: vec![(cut.tap, cut.count)], phase: Some(cut.phase), extent: length.into() };
         }
         axes.remove(phase);
         let mut at = Index::loops(axes.iter().map(|axis| &axis.extent));

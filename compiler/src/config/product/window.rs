@@ -52,8 +52,11 @@ impl Product {
         let (output_axis, tap_axis) = (operand.axis_of(output)?, operand.axis_of(tap)?);
         let last = |number: usize| &self.loops[number].extent - 1;
         let mut axes = operand.axes.clone();
-        axes[output_axis] =
-            Axis { terms: terms.to_vec(), phase: None, extent: last(output) * stride + last(tap) * dilation.abs() + 1 };
+        axes[output_axis] = Axis {
+            terms: terms.to_vec(),
+            phase: None,
+            extent: last(output) * stride + last(tap) * dilation.abs() + 1,
+        };
         axes.remove(tap_axis);
 
         // Every (output, tap) with a given sum is one solution plus a multiple, of either sign, of (dilation, -stride).

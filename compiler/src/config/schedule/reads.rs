@@ -164,7 +164,8 @@ impl Tiling {
             // The shorter dimension's fragments stay, as do any that phases share. The others pass by.
             Feed::Stream { lead } => {
                 let (shorter, dims) = (self.shorter_dim(product), [GemmDim::Rows, GemmDim::Columns]);
-                let staying = (0..2).filter(|&operand| dims[operand] == shorter || product.is_shared(operand));
+                let staying =
+                    (0..2).filter(|&operand| dims[operand] == shorter || product.is_shared(operand));
                 let staying: i64 = staying.map(|operand| self.repeats(product, dims[operand])).sum();
                 ((staying + 2 + div_ceil(lead, staying)) * self.fragment_registers(product)) as f64
             }

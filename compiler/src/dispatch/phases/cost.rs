@@ -64,7 +64,8 @@ pub(super) fn cheapest_groups(
 fn own_channels(kernel: &Kernel, factors: &[Scalar; 2], axes: &[Axis]) -> i64 {
     let loops = factors.each_ref().map(Scalar::used_loops);
     let image = loops.iter().find(|loops| loops.contains(&axes[0].output));
-    let own = (0..kernel.parallel.len()).filter(|&it| image.is_some_and(|image| !image.contains(&LoopId(it))));
+    let own =
+        (0..kernel.parallel.len()).filter(|&it| image.is_some_and(|image| !image.contains(&LoopId(it))));
     own.map(|number| kernel.parallel[number].typical()).fold(1, i64::saturating_mul)
 }
 

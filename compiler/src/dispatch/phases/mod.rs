@@ -5,9 +5,9 @@
 //! `o = s * q - d * r - c`. The condition then always holds, and the image's index no longer depends on the
 //! *phase* `r`, which becomes a parallel loop like a filter's.
 //!
-//! The first phases may have one tap more than the others, so each axis gives at most two kernels. If
-//! launches or traffic cost more than products, it gives one, in which the missing tap is zero in both
-//! factors.
+//! The first phases may have one tap more than the others. An axis usually gives one kernel, in which the
+//! missing tap is zero in both factors. If that kernel would really multiply those zeros, and they cost more
+//! than a launch and its traffic, the axis gives two.
 //!
 //! An output that no tap reaches is supplied by its readers, or stored beside the others, or else stored by
 //! one more kernel.
@@ -40,6 +40,7 @@ pub(super) fn split(graph: &mut Graph, kernels: Vec<Kernel>) -> Vec<Kernel> {
     let (mut all, mut sparse, dense) = (Vec::new(), HashMap::new(), sparse::kept_dense(graph, &kernels));
     for kernel in kernels {
         let axes = kernel.reduction().map_or(Vec::new(), |sum| strided_axes(&sum));
+        let axes = axes.into_iter().map(|axis| axis.aligned(&kernel.parallel)).collect_vec();
         let Some(sum) = kernel.reduction().filter(|_| !axes.is_empty()) else {
             all.push(kernel);
             continue;
@@ -71,6 +72,8 @@ struct Axis {
     stride: i64,
     dilation: i64,
     offset: i64,
+    /// Whether the taps are counted from the filter's far end.
+    is_mirrored: bool,
 }
 
 /// Phases with the same number of taps.
@@ -115,11 +118,37 @@ impl Axis {
         let (stride, offset) =
             (stride.as_constant().filter(|&stride| stride < MAX_STRIDE)?, position.offset());
         let Some(Term { atom, coefficient }) = tap else {
-            return Some(Self { output, tap: None, taps: 1, stride, dilation: 0, offset });
+            return Some(Self {
+                output,
+                tap: None,
+                taps: 1,
+                stride,
+                dilation: 0,
+                offset,
+                is_mirrored: false,
+            });
         };
         let tap = atom.as_loop()?.0.checked_sub(reduction.first_loop.0)?;
         let taps = reduction.extents[tap].as_constant()?;
-        Some(Self { output, tap: Some(tap), taps, stride, dilation: *coefficient, offset })
+        Some(Self {
+            output,
+            tap: Some(tap),
+            taps,
+            stride,
+            dilation: *coefficient,
+            offset,
+            is_mirrored: false,
+        })
+    }
+
+    /// Counts the taps from whichever end lets the phases cover the outputs in fewer rows.
+    fn aligned(self, parallel: &[Index]) -> Self {
+        let offset = self.offset + self.dilation * (self.taps - 1);
+        let mirrored = Self { dilation: -self.dilation, offset, is_mirrored: true, ..self };
+        let rows = |axis: &Self| -> i64 {
+            axis.groups(true).iter().map(|group| axis.rows(group, &parallel[axis.output]).1.typical()).sum()
+        };
+        if self.taps % self.step() != 0 && rows(&mirrored) < rows(&self) { mirrored } else { self }
     }
 
     /// The distance between the taps of one phase, and the number of phases that can have taps.
@@ -186,8 +215,9 @@ fn tapped(kernel: &Kernel, sum: &Reduction, graph: &Graph, axes: &[Axis], groups
             inside.extend(Condition::within(&old_loops[axis.output], extent));
         }
         if let Some(tap) = axis.tap {
-            old_loops[rank + tap] = &old_loops[rank + tap] * axis.step() + phase;
-            has_tap.push(Condition::below(&old_loops[rank + tap], axis.taps));
+            let counted = &old_loops[rank + tap] * axis.step() + phase;
+            has_tap.push(Condition::below(&counted, axis.taps));
+            old_loops[rank + tap] = if axis.is_mirrored { -counted + (axis.taps - 1) } else { counted };
         }
     }
     let (first_loop, mut kernel) = (LoopId(parallel.len()), Kernel { parallel, ..kernel.clone() });

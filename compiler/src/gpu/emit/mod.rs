@@ -59,10 +59,13 @@ pub(super) struct Status {
     pub messages: Vec<String>,
 }
 
+/// From the lowest to the highest. The first three are for a wave that multiplies, and say how far it has got.
 #[derive(Clone, Copy)]
 pub(super) enum Priority {
-    Low,
-    High,
+    Late,
+    Midway,
+    Early,
+    Copying,
 }
 
 pub(super) struct Emitter<'b, 'c> {

@@ -127,7 +127,7 @@ impl Tiled {
     pub fn emit(&self, e: &Emitter, kernel: &Kernel, workgroup: &Index, thread: &Index) {
         // Waves that copy or store get priority over those that multiply. Otherwise they would starve while
         // their workgroup waits for them at a barrier.
-        e.set_priority(Priority::High);
+        e.set_priority(Priority::Copying);
         let (origin, slice) = self.locate(workgroup);
         let thread_tile = ThreadTile::new(&self.product, &self.tiling, thread);
         let multiplier = Multiplier::new(e, self, &thread_tile);

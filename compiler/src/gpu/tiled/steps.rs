@@ -6,9 +6,12 @@ use super::copy::Copier;
 use super::multiply::Multiplier;
 use super::{Tiled, digits};
 use crate::config::GemmDim;
-use crate::gpu::emit::{Emitter, Priority};
-use crate::ir::{Index, Node, Variable};
+use crate::gpu::emit::{Emitter, Mask, Priority};
+use crate::ir::{Condition, Index, Node, Variable};
 use crate::mlir::builder::Value;
+
+/// A shorter loop gains nothing from priorities that follow its progress.
+const FEWEST_PRIORITISED_STEPS: i64 = 4;
 
 impl Tiled {
     /// Builds the loop, and returns the sums. It calls `start` once the first step's loads have been issued.
@@ -67,10 +70,10 @@ impl Tiled {
             // them.
             let apart = if stages_ahead { copier.partial() } else { 0 };
             copy(0..apart);
-            e.set_priority(Priority::Low);
+            prioritise_by_progress(e, &step, &count);
             let sums = multiplier
                 .accumulate(sums, &buffer(&step), &mut |portion| copy(portion.of(apart..copier.all().end)));
-            e.set_priority(Priority::High);
+            e.set_priority(Priority::Copying);
             chain(sums, next).collect()
         });
         carried.truncate(zeros.len());
@@ -96,5 +99,18 @@ impl Tiled {
             origin[number] = tile * self.tiling.tile[number];
         }
         origin
+    }
+}
+
+/// Lets the waves with the most steps left multiply first. A SIMD would otherwise favour its oldest wave, and the
+/// youngest of the last round would finish alone, with no other wave to fill its waits.
+fn prioritise_by_progress(e: &Emitter, step: &Index, count: &Index) {
+    e.set_priority(Priority::Late);
+    for (end, priority) in [(count * 3 / 4, Priority::Midway), (count * 2 / 5, Priority::Early)] {
+        if let Some(before) = Mask::of([Condition::below(step, end)])
+            && count.range().max >= FEWEST_PRIORITISED_STEPS
+        {
+            e.only(&before, || e.set_priority(priority));
+        }
     }
 }

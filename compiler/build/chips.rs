@@ -46,7 +46,7 @@ pub fn generate() -> Result<()> {
 fn chip(record: Record) -> Result<String> {
     Ok(format!(
         "Chip {{ name: {:?}, family: {:?}, products: &{:?}, wave_sizes: &{:?}, wide_read_quads: &{:?}, {} hazards: {}, \
-         multiply_steps: {}, {} }}",
+         multiply_steps: {}, rounds_to_bf16: {}, {} }}",
         record.name()?,
         record.str_value("family")?,
         record.list_of_strings_value("products")?,
@@ -55,6 +55,7 @@ fn chip(record: Record) -> Result<String> {
         numbers(record, &CHIP_NUMBERS)?,
         slice(record.list_of_defs_value("hazards")?, |hazard| Ok(format!("Hazard::{}", hazard.name()?)))?,
         slice(record.list_of_defs_value("multiply_steps")?, multiply_step)?,
+        record.bit_value("rounds_to_bf16")?,
         costs(record.def_value("costs")?)?,
     ))
 }

@@ -166,6 +166,7 @@ class Chip<int compute_units, int mhz, int gb_per_s, int l2_kib, list<string> na
   int cache_kib = l2_kib;
   int dies = 1;
   list<int> wide_read_quads = [0, 1, 2, 3, 4, 5, 6, 7];
+  bit rounds_to_bf16 = false;
   list<Variant> hazards = [];
   list<MultiplyStep> multiply_steps;
   Costs costs;
@@ -214,6 +215,7 @@ class Cdna4 : Cdna<"CDNA4", Cdna3Costs, 1,
                    CdnaMfmas<F16, 32, 16, 4>.steps # CdnaMfmas<Bf16, 32, 16, 4>.steps # CdnaMfmas<I8, 64, 16>.steps
                    # !foreach(pair, ocp, !cast<MultiplyStep>(Cdna4Float8<pair[0], pair[1]>)) # [Bf16Dot<4>]> {
   int lds_bytes = 163840;
+  bit rounds_to_bf16 = true;
   let lds_bytes_per_core = 163840;
   int dies = 8;
   let hazards = [Shortcut, WideStore, PackedFmaOpSel];

@@ -50,6 +50,8 @@ pub(crate) struct Chip {
     /// LDS serves a 128-bit read to two quads (groups of four lanes) at a time. This lists the first eight
     /// quads in the order in which they are served.
     pub wide_read_quads: &'static [usize],
+    /// Whether one instruction rounds f32s to bf16.
+    pub rounds_to_bf16: bool,
     pub hazards: &'static [Hazard],
     /// Matrix instructions, then dot products, then FMAs.
     pub multiply_steps: &'static [MultiplyStep],

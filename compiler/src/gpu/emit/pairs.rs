@@ -1,4 +1,4 @@
-//! Computes two f16 elements at a time, with packed instructions.
+//! Computes two f16 or bf16 elements at a time, with packed instructions.
 
 use std::cmp::Ordering;
 
@@ -73,18 +73,47 @@ fn rounded_first(scalar: &Scalar) -> Option<Scalar> {
 }
 
 impl Evaluation<'_, '_, '_> {
-    /// Computes two scalars together and caches their values, if their last op can be one packed instruction.
+    /// Computes two scalars together and caches their values, if packed instructions can do their last op.
     pub(super) fn try_pair(&mut self, pair: [&Scalar; 2], masks: [&Mask; 2]) {
         let keys = [0, 1].map(|n| (pair[n].clone(), masks[n].clone()));
-        if pair.iter().any(|it| it.element() != Element::F16)
-            || keys.iter().any(|it| self.known.contains_key(it))
-        {
-            return;
-        }
-        if let Some(packed) = self.packed_op(pair, masks) {
+        let packed = match pair.map(Scalar::element) {
+            _ if keys.iter().any(|it| self.known.contains_key(it)) => None,
+            [Element::F16, Element::F16] => self.packed_op(pair, masks),
+            [Element::Bf16, Element::Bf16] if !self.e.chip.rounds_to_bf16 => {
+                self.rounded_to_bf16(pair, masks)
+            }
+            _ => None,
+        };
+        if let Some(packed) = packed {
             let raw = self.e.reinterpret(packed, Element::I32);
             self.known.extend(keys.into_iter().zip([0, 2].map(|byte| Datum::Loaded { raw, byte })));
         }
+    }
+
+    /// Rounds two f32s to nearest even in seven instructions, where LLVM would take eleven.
+    fn rounded_to_bf16(&mut self, pair: [&Scalar; 2], masks: [&Mask; 2]) -> Option<Value> {
+        let [first, second] =
+            pair.map(|it| it.operands_of(Opcode::TruncF)?.first().filter(|x| x.element() == Element::F32));
+        let (e, b, halves) = (self.e, self.e.b, Type::Vector(2, Element::I16));
+        // A quiet NaN shows in its high half. LLVM drops this where arithmetic has made it quiet already.
+        let words = [(first?, masks[0]), (second?, masks[1])].map(|(x, mask)| {
+            let x = e.typed(self.datum(x, mask), Element::F32);
+            e.reinterpret(b.intrinsic("llvm.canonicalize", &[x], x.ty), Element::I32)
+        });
+        let [low, high] = [0x0504_0100, 0x0706_0302].map(|bytes| {
+            b.intrinsic(
+                "llvm.amdgcn.perm",
+                &[words[1], words[0], b.constant(Element::I32, bytes)],
+                words[0].ty,
+            )
+        });
+        // An odd high half tips a tie upwards.
+        let odd = b.binary(Opcode::AndI, high, b.constant(Element::I32, 0x0001_0001));
+        let [low, high] = [b.binary(Opcode::OrI, low, odd), high].map(|it| e.reinterpret(it, halves));
+        let below = b.intrinsic("llvm.usub.sat", &[low, b.constant(halves, 1)], halves);
+        let carry = b.binary(Opcode::ShrUI, below, b.constant(halves, 15));
+        // A NaN of all ones must not carry: saturating holds the positive one, and the maximum the negative.
+        Some(b.intrinsic("llvm.umax", &[b.intrinsic("llvm.sadd.sat", &[high, carry], halves), high], halves))
     }
 
     fn pair(&mut self, pair: [&Scalar; 2], masks: [&Mask; 2]) -> Value {

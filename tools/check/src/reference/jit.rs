@@ -15,8 +15,7 @@ use mlir_sys as sys;
 use rcc_runtime::{ElementType, Tensor, TensorType};
 
 use super::edit::{self, Editor, shaped};
-use super::outline::UNOPTIMISED;
-use super::{RUNS, SUBJECT, small_floats};
+use super::{RUNS, SUBJECT, outline, small_floats};
 use crate::data;
 
 pub(super) const TO_LOOPS: &str = "duplicate-function-elimination, convert-linalg-to-loops";
@@ -52,10 +51,11 @@ pub(super) fn add_entry<'c>(context: &'c Context, module: &Module<'c>, signature
         declarations += &format!("func.func private @check.receive{n}(i64, index, {unranked})\n");
         body += &hand_over(n, result, &unranked);
     }
+    let attributes = outline::attributes(false);
     let text = format!(
         "func.func private @{SUBJECT}{signature}
          {declarations}
-         func.func @{ENTRY}(%results: i64{parameters}) attributes {{llvm.emit_c_interface, {UNOPTIMISED}}} {{
+         func.func @{ENTRY}(%results: i64{parameters}) attributes {{llvm.emit_c_interface, {attributes}}} {{
            %c0 = arith.constant 0 : index
            %c1 = arith.constant 1 : index
            %runs = arith.constant {RUNS} : index

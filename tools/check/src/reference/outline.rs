@@ -18,8 +18,12 @@ const BREAK_EVEN_STEPS: f64 = 2e6;
 
 const NESTS: [&str; 4] = ["linalg.generic", "linalg.map", "linalg.fill", "linalg.copy"];
 
-const OPTIMISED: &str = r#"passthrough = ["noinline"]"#;
-pub(super) const UNOPTIMISED: &str = r#"passthrough = ["noinline", "optnone"]"#;
+/// The attributes of every function in the reference. They forbid x86's instructions for rounding to bf16, which
+/// flush subnormals.
+pub(super) fn attributes(is_optimised: bool) -> String {
+    let optnone = if is_optimised { "" } else { r#", "optnone""# };
+    format!(r#"passthrough = [["target-features", "-avx512bf16,-avxneconvert"], "noinline"{optnone}]"#)
+}
 
 /// Outlines every nest, and returns whether any is worth optimising. The estimate of a nest's work takes each
 /// dynamic extent to be `typical_extent`.
@@ -28,8 +32,7 @@ pub(super) fn outline<'c>(context: &'c Context, module: &Module<'c>, typical_ext
     for (number, nest) in edit::ops_named(module.as_operation(), &NESTS).into_iter().enumerate() {
         let optimised = steps(nest, typical_extent) > BREAK_EVEN_STEPS;
         any_optimised |= optimised;
-        let attributes = if optimised { OPTIMISED } else { UNOPTIMISED };
-        move_to_function(&editor, module, nest, &format!("check.nest{number}"), attributes);
+        move_to_function(&editor, module, nest, &format!("check.nest{number}"), &attributes(optimised));
     }
     any_optimised
 }

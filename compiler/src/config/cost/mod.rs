@@ -16,7 +16,7 @@ use super::layout::round_up;
 use super::product::{GemmDim, Product, vector_ops};
 use super::schedule::Tiling;
 use crate::chip::Chip;
-use crate::ir::{Kernel, Scalar, TensorType};
+use crate::ir::{Kernel, Scalar, TensorId, TensorType};
 
 /// By how much the count of a kernel's registers may be wrong.
 const UNCOUNTED_REGISTERS: i64 = 10;
@@ -29,7 +29,7 @@ const LARGE_SIZE: i64 = 256;
 #[derive(Clone)]
 pub(super) struct Footprint {
     /// The tensors that the kernel reads or writes.
-    tensors: Vec<TensorType>,
+    tensors: Vec<(TensorId, TensorType)>,
     /// The instructions that each point of the parallel loops takes, besides its stores.
     epilogue_ops: f64,
     pub output_bytes: f64,
@@ -44,7 +44,7 @@ impl Footprint {
             tensors: kernel
                 .used_tensors()
                 .into_iter()
-                .map(|tensor| kernel.tensors[tensor].clone())
+                .map(|tensor| (tensor, kernel.tensors[tensor].clone()))
                 .collect_vec(),
             epilogue_ops: vector_ops(epilogue),
             output_bytes: stored.map(|value| value.element().bytes() as f64).sum(),
@@ -52,7 +52,12 @@ impl Footprint {
     }
 
     pub fn dram_bytes(&self, size: i64) -> f64 {
-        self.tensors.iter().map(|ty| ty.shape[0].at_size(size) as f64 * ty.element.bytes() as f64).sum()
+        self.bytes_of(|_| true, size)
+    }
+
+    fn bytes_of(&self, is_counted: impl Fn(&TensorId) -> bool, size: i64) -> f64 {
+        let counted = self.tensors.iter().filter(|(tensor, _)| is_counted(tensor));
+        counted.map(|(_, ty)| ty.shape[0].at_size(size) as f64 * ty.element.bytes() as f64).sum()
     }
 }
 
@@ -89,12 +94,17 @@ pub(super) struct Estimator<'a> {
     /// The extent of each loop.
     pub extents: Vec<i64>,
     pub dram_bytes: f64,
+    /// The part of `dram_bytes` that only each operand reads.
+    pub operand_bytes: [f64; 2],
 }
 
 impl<'a> Estimator<'a> {
     pub fn new(product: &'a Product, footprint: &'a Footprint, chip: &'a Chip, size: i64) -> Self {
         let extents = product.loops.iter().map(|each| each.extent.at_size(size)).collect();
-        Self { product, footprint, chip, extents, dram_bytes: footprint.dram_bytes(size) }
+        let [first, second] = product.operands.each_ref().map(|operand| &operand.tensors);
+        let operand_bytes = [(first, second), (second, first)]
+            .map(|(own, other)| footprint.bytes_of(|it| own.contains(it) && !other.contains(it), size));
+        Self { product, footprint, chip, extents, dram_bytes: footprint.dram_bytes(size), operand_bytes }
     }
 
     /// The tiles along the loops of a dimension.
@@ -122,6 +132,10 @@ impl<'a> Estimator<'a> {
         }
         let total_steps = self.tiles(tiling, GemmDim::Reduction);
         let steps = slice_steps.map_or(total_steps, |steps| total_steps.min(steps as f64));
+        // A strided or sliced operand leaves much of its tensor unread.
+        let fetches = self.workgroups(tiling) * total_steps * tiling.waves() as f64;
+        let unread = izip!(self.operand_bytes, usage.fetched_bytes).map(|(all, each)| all - fetches * each);
+        let dram_bytes = dram_bytes - unread.map(|bytes| bytes.max(0.0)).sum::<f64>();
         Demand::Tiled(demand::Tiled {
             step: usage.step,
             ends: usage.ends,

@@ -21,6 +21,8 @@ pub(in crate::config) struct Usage {
     pub registers: i64,
     pub register_limit: i64,
     buffer_bytes: i64,
+    /// Each operand's part of [`Step::fetched_bytes`].
+    pub(super) fetched_bytes: [f64; 2],
     pub(super) exchange_bytes: i64,
     pub(super) step: Step,
     pub(super) ends: Ends,
@@ -158,6 +160,7 @@ impl Estimator<'_> {
             registers: self.registers(tiling, sum_registers, &copy),
             register_limit: (self.register_file(tiling) / waves_per_simd).min(MAX_REGISTERS + apart),
             buffer_bytes: copies[0].1 + copies[1].1,
+            fetched_bytes: copies.map(|(work, _)| work.fetched_bytes),
             exchange_bytes: tiling.exchange_bytes(self.product),
             step,
             ends: self.ends(tiling, outputs, &copy),

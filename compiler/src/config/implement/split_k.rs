@@ -148,7 +148,7 @@ pub(in crate::config) fn sketched_us(
     usage: &Usage,
     steps: Option<i64>,
 ) -> f64 {
-    let Estimator { product, footprint, chip, extents, dram_bytes } = estimator;
+    let Estimator { product, footprint, chip, extents, dram_bytes, .. } = estimator;
     let Some(each) = steps else { return estimator.tiled_us(tiling, usage, None, *dram_bytes) };
     let parallel = product.loops.iter().zip(extents).filter(|(each, _)| each.dim != GemmDim::Reduction);
     let outputs: f64 = parallel.map(|(_, &extent)| extent as f64).product();

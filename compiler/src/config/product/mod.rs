@@ -25,7 +25,7 @@ use self::phases::Phases;
 pub(crate) use self::winograd::Winograd;
 use crate::chip::{Chip, MultiplyStep, Signs, Unit};
 use crate::ir::analysis::strides;
-use crate::ir::{Atom, Element, Index, Kernel, LoopId, Node, Scalar};
+use crate::ir::{Atom, Element, Index, Kernel, LoopId, Node, Scalar, TensorId};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
@@ -110,6 +110,8 @@ pub(crate) struct Operand {
     pub(super) accesses: Vec<AxisAccess>,
     /// The instructions that compute an element from what was loaded. This is filled in with `accesses`.
     pub(super) prologue_ops: f64,
+    /// The tensors that it loads. This too is filled in with `accesses`.
+    pub(super) tensors: Vec<TensorId>,
 }
 
 /// An axis of an operand. A position on it is `sum(coefficient * loop)`, shifted into `0..extent`.
@@ -165,6 +167,7 @@ impl Product {
             let computed = elements.iter().flat_map(Scalar::own_nodes).filter(|it| it.as_load().is_none());
             operand.prologue_ops = vector_ops(computed) / points as f64;
             operand.accesses = AxisAccess::of(operand);
+            operand.tensors = operand.value.loads().into_iter().map(|(tensor, _)| tensor).collect();
         }
         Ok(Self { strategy, ..product })
     }
@@ -316,6 +319,7 @@ impl Operand {
             is_signed,
             accesses: Vec::new(),
             prologue_ops: 0.0,
+            tensors: Vec::new(),
         }
     }
 

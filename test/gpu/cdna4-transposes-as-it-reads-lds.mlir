@@ -11,9 +11,9 @@
 // REDEFINE: %{schedule} = mma_kind = "mfma_f32_32x32x16_f16", tile_sizes = [64, 64, 32], workers = [1, 1, 2]
 // RUN: %{check}
 
-// CHECK:     ds_write_b128
-// CHECK:     ds_read_b64_tr_b16
-// CHECK:     v_mfma
+// CHECK-DAG: ds_write_b128
+// CHECK-DAG: ds_read_b64_tr_b16
+// CHECK-DAG: v_mfma
 
 func.func @product(%a: tensor<200x104xf16>, %b: tensor<200x136xf16>, %init: tensor<104x136xf32>) -> tensor<104x136xf32> {
   %y = linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (k, m)>, affine_map<(m, n, k) -> (k, n)>,

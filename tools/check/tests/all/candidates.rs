@@ -47,6 +47,24 @@ fn winograd_is_right_in_each_form() {
     assert!(forms.len() >= 3, "too few forms were drawn: {forms:?}");
 }
 
+#[test]
+fn shared_stride_phases_are_right() {
+    let (named_ops, mut shared) = (linalg::windowed_ops(), 0);
+    for seed in seeds::chosen(30) {
+        let rng = &mut Rng::with_seed(data::seed_of(6, seed));
+        let gradients = std::iter::repeat_with(|| sum_of_products(rng, &named_ops));
+        let mut problem = { gradients }.find(|it| it.direction == Direction::InputGradient).unwrap();
+        for axis in &mut problem.axes {
+            (axis.size, axis.window) = (rng.usize(9..20), pick(rng, &[3, 3, 3, 4, 5, 7]));
+            (axis.stride, axis.dilation) = (pick(rng, &[1, 2, 2, 2, 2, 3]), 1);
+        }
+        widen(rng, &mut problem, 40);
+        let tiles = check(seed, rng, &problem, false).into_iter().flat_map(|kernel| kernel.tiles);
+        shared += tiles.filter(|tile| tile.loops == ["stride phases"] && tile.size > 1).count().min(1);
+    }
+    assert!(shared >= 4, "only {shared} kernels shared their phases");
+}
+
 /// Draws a convolution that has channels, filters and a window.
 fn sum_of_products(rng: &mut Rng, named_ops: &[String]) -> Convolution {
     let suits = |it: &Convolution| {

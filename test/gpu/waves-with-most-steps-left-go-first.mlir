@@ -1,6 +1,6 @@
-// A wave multiplies at priority 2, then 1, then 0, and copies at 3. A short loop keeps to 0 and 3.
+// A wave multiplies at priority 2, then 1, then 0, and copies at 3. A product that waits for DRAM keeps to 0 and 3.
 // RUN: sed 's/DEPTH/2048/g' %s | rcc - --target=gfx1100 --emit=asm | FileCheck %s
-// RUN: sed 's/DEPTH/16/g' %s | rcc - --target=gfx1100 --emit=asm | FileCheck %s --check-prefix=SHORT
+// RUN: sed 's/DEPTH/256/g' %s | rcc - --target=gfx1100 --emit=asm | FileCheck %s --check-prefix=SHORT
 // CHECK-DAG: s_setprio 3
 // CHECK-DAG: s_setprio 2
 // CHECK-DAG: s_setprio 1

@@ -62,6 +62,17 @@ impl Footprint {
 }
 
 impl Tiling {
+    /// Whether the kernel's traffic to DRAM takes clearly less time than its multiplies.
+    pub fn is_bound_by_multiplies(&self, kernel: &Kernel, product: &Product, chip: &Chip) -> bool {
+        const MOST_DRAM_SHARE: f64 = 0.65;
+        let footprint = Footprint::of(kernel);
+        let estimator = Estimator::new(product, &footprint, chip, LARGE_SIZE);
+        let steps = estimator.workgroups(self) * estimator.tiles(self, GemmDim::Reduction);
+        let cycles = steps * self.waves() as f64 * estimator.ideal_usage(self).step.multiply_cycles;
+        let multiply_us = chip.cycles_us(cycles / f64::from(chip.cores * chip.simds_per_core));
+        chip.dram_us(estimator.dram_bytes) < MOST_DRAM_SHARE * multiply_us
+    }
+
     /// The registers that a kernel could hold besides its own, with all its workgroups on the chip at once.
     /// There are none if they come in rounds.
     pub fn spare_registers(&self, kernel: &Kernel, product: &Product, chip: &Chip) -> usize {

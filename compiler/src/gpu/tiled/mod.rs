@@ -37,6 +37,7 @@ pub(super) struct Tiled {
     /// The registers that can hold the epilogue's loads during the main loop. There are none if workgroups
     /// run in several rounds, since they then hide each other's waits.
     spare_registers: usize,
+    is_bound_by_multiplies: bool,
 }
 
 impl Tiled {
@@ -52,6 +53,7 @@ impl Tiled {
             slice_count,
             dies: chip.dies.into(),
             spare_registers,
+            is_bound_by_multiplies: tiling.is_bound_by_multiplies(kernel, product, chip),
         }
     }
 

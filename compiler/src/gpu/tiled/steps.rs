@@ -70,7 +70,7 @@ impl Tiled {
             // them.
             let apart = if stages_ahead { copier.partial() } else { 0 };
             copy(0..apart);
-            prioritise_by_progress(e, &step, &count);
+            self.prioritise_by_progress(e, &step, &count);
             let sums = multiplier
                 .accumulate(sums, &buffer(&step), &mut |portion| copy(portion.of(apart..copier.all().end)));
             e.set_priority(Priority::Copying);
@@ -78,6 +78,21 @@ impl Tiled {
         });
         carried.truncate(zeros.len());
         carried
+    }
+
+    /// Lets the waves with the most steps left multiply first. A SIMD would otherwise favour its oldest wave, and the
+    /// youngest of the last round would finish alone, with no other wave to fill its waits. Where DRAM is busy it is
+    /// better that they finish apart, so that the stores of one overlap the multiplies of the next.
+    fn prioritise_by_progress(&self, e: &Emitter, step: &Index, count: &Index) {
+        e.set_priority(Priority::Late);
+        if !self.is_bound_by_multiplies || count.range().max < FEWEST_PRIORITISED_STEPS {
+            return;
+        }
+        for (end, priority) in [(count * 3 / 4, Priority::Midway), (count * 2 / 5, Priority::Early)] {
+            if let Some(before) = Mask::of([Condition::below(step, end)]) {
+                e.only(&before, || e.set_priority(priority));
+            }
+        }
     }
 
     /// Whether a step may fill one buffer while it multiplies the other. The last step then stages a step
@@ -99,18 +114,5 @@ impl Tiled {
             origin[number] = tile * self.tiling.tile[number];
         }
         origin
-    }
-}
-
-/// Lets the waves with the most steps left multiply first. A SIMD would otherwise favour its oldest wave, and the
-/// youngest of the last round would finish alone, with no other wave to fill its waits.
-fn prioritise_by_progress(e: &Emitter, step: &Index, count: &Index) {
-    e.set_priority(Priority::Late);
-    for (end, priority) in [(count * 3 / 4, Priority::Midway), (count * 2 / 5, Priority::Early)] {
-        if let Some(before) = Mask::of([Condition::below(step, end)])
-            && count.range().max >= FEWEST_PRIORITISED_STEPS
-        {
-            e.only(&before, || e.set_priority(priority));
-        }
     }
 }

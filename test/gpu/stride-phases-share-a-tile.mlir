@@ -27,12 +27,20 @@
 // CHECK: scf.forall {{.*}} in (16, 8, 8, 2, 2)
 // CHECK-NOT: scf.forall
 
+// Without the direct strategy the missing taps would be multiplied, so a large layer keeps its phases apart.
+// RUN: sed 's/ZEROS/1/g; s/16x32x3/512x1024x3/; s/1x32x/64x1024x/g; s/1x16x16/64x512x16/; s/\[1, 32/[64, 1024/' %s > %t.mlir
+// RUN: rcc %t.mlir --emit=dispatch | FileCheck %s --check-prefix=ONE
+// RUN: rcc %t.mlir --emit=dispatch --use-direct-convolution=false | FileCheck %s --check-prefix=SEVERAL
+// ONE: scf.forall
+// ONE-NOT: scf.forall
+// SEVERAL-COUNT-2: scf.forall
+
 // A constant filter is packed, and its phases are still shared.
 // RUN: python3 -c 'print("s/WEIGHTS/", *(f"{n * n %% 251:02x}3c" for n in range(4608)), "/", sep="")' > %t.sed
 // RUN: sed -f %t.sed -e 's/ZEROS/1/g; s/ %%w: !filter,//; s|//constant||' %s > %t.mlir
 // RUN: rcc %t.mlir --target=gfx1100 --use-igemm=false --explain -o %t.vmfb 2>&1 | FileCheck %s --check-prefix=CONSTANT
 // RUN: rcc-check %t.mlir --target=gfx1100 --use-igemm=false
-// CONSTANT-COUNT-2: batch (stride phases): 2 of 2
+// CONSTANT-COUNT-2: batch (shared stride phases): 2 of 2
 !filter = tensor<16x32x3x3xf16>
 !result = tensor<1x16x16x16xf32>
 func.func @main(%y: tensor<1x32x8x8xf16>, %w: !filter, %init: !result) -> !result {

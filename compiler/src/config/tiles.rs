@@ -53,6 +53,7 @@ fn of_product(kernel: &Kernel, product: &Product, sizes: &[i64], chip: &Chip) ->
         dimension: format!("{:?}", each.dim).to_lowercase(),
         loops: match product.winograd {
             Some(_) => Vec::from_iter((number == 0).then(|| "Winograd's points".into())),
+            None if product.is_phase(number) => vec!["shared stride phases".into()],
             None => each.definition.used_loops().into_iter().map(name).collect(),
         },
     });

@@ -37,6 +37,7 @@ use crate::ir::{Constants, Folder, Program};
 
 pub(crate) fn run(
     module: &Module,
+    allows_direct: bool,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<(Program, Constants), Diagnostic> {
     let (mut outliner, mut folder) = (Outliner::default(), Folder::FRESH);
@@ -44,7 +45,8 @@ pub(crate) fn run(
     for function in Op::root(module).entry_points() {
         let mut graph = lift::function(function, &user_kernels, warnings)?;
         folder.allow_for(graph.ids().filter_map(|vertex| graph.constant(vertex)).map(<[u8]>::len).sum());
-        let (kernels, steps) = control::cut(&mut graph, &mut |graph| kernels(graph, &mut folder))?;
+        let (kernels, steps) =
+            control::cut(&mut graph, &mut |graph| kernels(graph, &mut folder, allows_direct))?;
         let batch = batch::prove_independent(&graph, &kernels.in_order, &steps);
         outliner.add_function(graph, kernels, steps, batch, function.labels()?)?;
     }
@@ -52,12 +54,12 @@ pub(crate) fn run(
 }
 
 /// `graph` is a function, or a part of one that has no control flow.
-fn kernels(graph: &mut Graph, folder: &mut Folder) -> Result<Kernels, Diagnostic> {
+fn kernels(graph: &mut Graph, folder: &mut Folder, allows_direct: bool) -> Result<Kernels, Diagnostic> {
     attention::fuse(graph);
     index_tables::replace(graph, folder);
     statistics::rewrite(graph);
     let kernels = fuse::kernels(graph, folder)?;
-    let kernels = phases::split(graph, kernels).into_iter().filter_map(loops::tidy);
+    let kernels = phases::split(graph, kernels, allows_direct).into_iter().filter_map(loops::tidy);
     let mut kernels: Vec<_> = kernels.flat_map(|it| borders::split(it, graph)).collect();
     siblings::merge(graph, &mut kernels);
     layout::choose(graph, &mut kernels);

@@ -144,8 +144,9 @@ fn cut_into_kernels<'c>(
             run.show(Stage::Input, || {
                 Ok(format!("// rcc.stage = \"input\"\n{}", mlir::print(&module, most_elements)))
             })?;
-            let (program, constants) =
-                run.stage(Stage::Dispatch, || dispatch::run(&module, &mut run.diagnostics()))?;
+            let (program, constants) = run.stage(Stage::Dispatch, || {
+                dispatch::run(&module, run.options.paths().direct, &mut run.diagnostics())
+            })?;
             run.stage(Stage::Dispatch, || run::verify(&program))?;
             Contents {
                 choices: vec![Vec::new(); program.kernels.len()],

@@ -8,7 +8,7 @@ use itertools::{Itertools, izip};
 
 use super::{Axis, GemmDim, Operand, Product};
 use crate::ir::analysis::can_share_phases;
-use crate::ir::{Condition, Index, LoopId, Scalar};
+use crate::ir::{Condition, Index, LoopId, Node, Scalar};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Phases {
@@ -20,7 +20,7 @@ pub(crate) struct Phases {
 /// One axis of the filter, of which `tap * count + phase` is the position.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cut {
-    /// Two loops of the product.
+    /// The product's batch loop over the phases, and its reduction loop over the taps of one.
     pub phase: usize,
     pub tap: usize,
     /// The number of phases.
@@ -31,7 +31,7 @@ pub(crate) struct Cut {
 
 impl Phases {
     pub fn count(&self) -> i64 {
-        self.cuts.iter().map(|cut| cut.count).product()
+        self.cuts.iter().map(|cut| cut.count).fold(1, i64::saturating_mul)
     }
 
     /// The share of the multiplies that are done.
@@ -54,32 +54,28 @@ impl Product {
         let values = self.operands.each_ref().map(|operand| operand.at_loops(&loops));
         let [first, second] = [values[0].zero_padding()?, values[1].zero_padding()?];
         let common = first.iter().filter(|condition| second.contains(condition));
-        let (masks, cuts): (Vec<_>, Vec<_>) =
-            common.filter_map(|it| Some((it.margin(), self.cut(it)?))).unzip();
-        let uses_phase =
-            |index: &Index| cuts.iter().any(|cut| index.used_loops().contains(&LoopId(cut.phase)));
-        let is_image = |value: &Scalar| {
-            value.nodes().iter().flat_map(Scalar::indices).all(|it| masks.contains(&it) || !uses_phase(it))
-        };
-        let image = values.iter().position(is_image).filter(|_| !cuts.is_empty())?;
-        let (phases, mut shared) = (Phases { filter: 1 - image, cuts }, self.clone());
-        let taps: i64 = phases.cuts.iter().map(|cut| self.loops[cut.tap].extent.typical()).product();
-        let channels = self.points([GemmDim::Columns, GemmDim::Rows][image]);
-        if !can_share_phases(phases.count(), taps, channels as i64)
-            || !phases.cuts.iter().flat_map(|cut| [cut.phase, cut.tap]).all_unique()
-        {
+        let (masks, cuts): (Vec<_>, Vec<_>) = common.filter_map(|it| Some((it, self.cut(it)?))).unzip();
+        let image = values.iter().position(|value| is_only_masked(value, &masks, &cuts))?;
+        let phases = Phases { filter: 1 - image, cuts };
+        if !self.can_share(&phases) {
             return None;
         }
+        let mut shared = self.clone();
         for cut in &phases.cuts {
-            shared.operands[image] = shared.operands[image].without(cut, None);
-            shared.operands[phases.filter] = shared.operands[phases.filter].without(cut, Some(cut.length));
+            shared.operands[image] = shared.operands[image].at_first_phase(cut);
+            shared.operands[phases.filter] = shared.operands[phases.filter].uncut(cut);
         }
         let windowed = shared.windowed();
-        phases
-            .cuts
-            .iter()
-            .all(|cut| windowed.slides(cut.tap))
-            .then(|| Self { phases: Some(phases), ..shared })
+        let has_windows = phases.cuts.iter().all(|cut| windowed.slides(cut.tap));
+        has_windows.then_some(Self { phases: Some(phases), ..shared })
+    }
+
+    fn can_share(&self, phases: &Phases) -> bool {
+        let taps = phases.cuts.iter().map(|cut| self.loops[cut.tap].extent.typical());
+        let channels = self.points([GemmDim::Rows, GemmDim::Columns][phases.filter]);
+        !phases.cuts.is_empty()
+            && phases.cuts.iter().flat_map(|cut| [cut.phase, cut.tap]).all_unique()
+            && can_share_phases(phases.count(), taps.fold(1, i64::saturating_mul), channels as i64)
     }
 
     /// Matches `tap * count + phase < length`, if the first phase has every tap.
@@ -122,29 +118,42 @@ impl Product {
         if is_cut { self.loops[number].extent.as_constant() } else { is_group.then_some(1) }
     }
 
-    /// Whether the phases, if they are shared, can be under these tile sizes and workers along the batch.
+    /// Whether a schedule gives each worker all the phases and taps, as it must if they are shared.
     pub(super) fn suits_phases(&self, tile: &[i64], batch_workers: i64) -> bool {
         let fits = |(number, &size)| self.size_for_phases(number).is_none_or(|wanted| wanted == size);
         self.phases.is_none() || batch_workers == 1 && izip!(0..self.loops.len(), tile).all(fits)
     }
 }
 
+/// Whether a value depends on the phases only by these conditions of its guards, as the image does.
+fn is_only_masked(value: &Scalar, masks: &[&Condition], cuts: &[Cut]) -> bool {
+    let uses_phase = |index: &Index| cuts.iter().any(|cut| index.used_loops().contains(&LoopId(cut.phase)));
+    value.nodes().iter().all(|node| match node.node() {
+        Node::Guard { inside, .. } => inside.iter().all(|it| masks.contains(&it) || !uses_phase(it.margin())),
+        _ => !node.indices().into_iter().any(uses_phase),
+    })
+}
+
 impl Operand {
-    /// Drops the axis of a cut's phase. The filter's taps then run over all `length` of them. The image is that of
-    /// the first phase.
-    fn without(&self, cut: &Cut, length: Option<i64>) -> Self {
-        let [phase, tap] = [cut.phase, cut.tap].map(|it| self.axis_of(it).expect("both operands have both"));
-        let mut axes = self.axes.clone();
-        if let Some(length) = length {
-            axes[tap] =
-                Axis { terms: vec![(cut.tap, cut.count)], phase: Some(cut.phase), extent: length.into() };
-        }
+    fn at_first_phase(&self, cut: &Cut) -> Self {
+        let (phase, mut axes) =
+            (self.axis_of(cut.phase).expect("a batch loop is an axis"), self.axes.clone());
         axes.remove(phase);
         let mut at = Index::loops(axes.iter().map(|axis| &axis.extent));
         at.insert(phase, 0.into());
-        if length.is_some() {
-            (at[tap], at[phase]) = at[tap].div_mod(&cut.count.into());
-        }
+        Self { value: self.value.at(&at), axes, ..self.clone() }
+    }
+
+    /// Joins the axes of a cut's phases and taps into one.
+    fn uncut(&self, cut: &Cut) -> Self {
+        let [phase, tap] = [cut.phase, cut.tap].map(|it| self.axis_of(it).expect("the filter has both"));
+        let mut axes = self.axes.clone();
+        axes[tap] =
+            Axis { terms: vec![(cut.tap, cut.count)], phase: Some(cut.phase), extent: cut.length.into() };
+        axes.remove(phase);
+        let mut at = Index::loops(axes.iter().map(|axis| &axis.extent));
+        at.insert(phase, 0.into());
+        (at[tap], at[phase]) = at[tap].div_mod(&cut.count.into());
         Self { value: self.value.at(&at), axes, ..self.clone() }
     }
 }

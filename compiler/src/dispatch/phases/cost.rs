@@ -17,6 +17,8 @@ const TERMS_PER_LAUNCH: f64 = 4e8;
 const TERMS_PER_BYTE: f64 = 220.0;
 /// Padding may at most double the taps, since a filter with more padding would not be packed.
 const MAX_PADDING: f64 = 2.0;
+/// Taps that are further apart would make a shared tile of the image mostly halo.
+const MAX_SHARED_DILATION: i64 = 8;
 
 /// Returns the groups of phases along each axis. There is a launch for each way to pick one group from every
 /// axis.
@@ -25,39 +27,44 @@ pub(super) fn cheapest_groups(
     sum: &Reduction,
     graph: &Graph,
     axes: &[Axis],
+    may_share: bool,
 ) -> Vec<Vec<Group>> {
     let bytes = sum.factors().map_or(1, |[a, _]| a.without_widening().element().bytes()) as f64;
-    let strides: f64 = axes.iter().map(|axis| axis.stride as f64).product();
-    let terms = typical_count(chain(&kernel.parallel, &sum.extents)) / strides * bytes * bytes;
+    let terms = typical_count(chain(&kernel.parallel, &sum.extents)) * bytes * bytes;
     let loaded: f64 = sum.scalars().flat_map(Scalar::loads).map(|(tensor, _)| size(graph, tensor)).sum();
-    let share = |launch: &[&Group]| -> f64 {
-        zip(axes, launch).map(|(axis, it)| it.width() as f64 * it.taps as f64 / axis.taps as f64).product()
-    };
     let channels = sum.factors().map_or(0, |factors| own_channels(kernel, &factors, axes));
-    // The phases of such a launch can share the image, and leave out the taps that they lack.
-    let can_share = |launch: &[&Group]| {
-        let padded = zip(axes, launch).filter(|(axis, it)| axis.pads(it));
-        let (phases, taps) = padded.fold((1, 1), |all, (_, it)| (all.0 * it.width(), all.1 * it.taps));
-        can_share_phases(phases, taps, channels)
-    };
-    let multiplied = |launch: &[&Group]| match can_share(launch) {
-        true => zip(axes, launch).map(|(axis, it)| axis.taps_of(it) as f64 / axis.taps as f64).product(),
-        false => share(launch),
+    let skips_padding = |launch: &[&Group]| {
+        let padded = zip(axes, launch).filter(|(axis, it)| axis.pads(it)).collect_vec();
+        let (phases, taps) = padded.iter().fold((1, 1), |all, (_, it)| (all.0 * it.width(), all.1 * it.taps));
+        let is_near = padded.iter().all(|(axis, _)| axis.dilation.abs() <= MAX_SHARED_DILATION);
+        padded.is_empty() || may_share && is_near && can_share_phases(phases, taps, channels)
     };
     let cost = |launch: &[&Group]| {
+        let is_skipped = skips_padding(launch);
+        let multiplied = zip(axes, launch).map(|(axis, group)| {
+            let extent = &kernel.parallel[axis.output];
+            let rows = axis.rows(group, extent).1.typical() as f64 / extent.typical() as f64;
+            let taps = if is_skipped && axis.pads(group) { axis.taps } else { group.all_taps() };
+            rows * taps as f64 / axis.taps as f64
+        });
         let stored: f64 = kernel.stores.iter().map(|store| stored_bytes(store, graph, axes, launch)).sum();
-        TERMS_PER_LAUNCH + (terms * multiplied(launch)).hypot((loaded + stored) * TERMS_PER_BYTE)
+        TERMS_PER_LAUNCH + (terms * multiplied.product::<f64>()).hypot((loaded + stored) * TERMS_PER_BYTE)
     };
-    let total = |choice: &[Vec<Group>], of: &dyn Fn(&[&Group]) -> f64| -> f64 {
-        choice.iter().multi_cartesian_product().map(|launch| of(&launch)).sum()
-    };
-    let choices = axes.iter().map(|axis| [false, true].map(|may_pad| axis.groups(may_pad)));
     // At a dynamic size, nothing bounds the cost of multiplying by zero.
-    let allowed = choices.multi_cartesian_product().filter(|choice| {
-        total(choice, &share) <= MAX_PADDING
-            && (is_static(&kernel.parallel) || total(choice, &multiplied) < 1.0 + 1e-6)
-    });
-    allowed.min_by(|a, b| total(a, &cost).total_cmp(&total(b, &cost))).expect("one choice has no padding")
+    let is_allowed = |choice: &Vec<Vec<Group>>| {
+        let padding = zip(axes, choice)
+            .map(|(axis, groups)| groups.iter().map(Group::all_taps).sum::<i64>() as f64 / axis.taps as f64);
+        padding.product::<f64>() <= MAX_PADDING
+            && (is_static(&kernel.parallel) || launches(choice).all(|launch| skips_padding(&launch)))
+    };
+    let total = |choice: &[Vec<Group>]| launches(choice).map(|launch| cost(&launch)).sum::<f64>();
+    let choices = axes.iter().map(|axis| [false, true].map(|may_pad| axis.groups(may_pad)));
+    let allowed = choices.multi_cartesian_product().filter(is_allowed);
+    allowed.min_by(|a, b| total(a).total_cmp(&total(b))).expect("one choice has no padding")
+}
+
+fn launches(choice: &[Vec<Group>]) -> impl Iterator<Item = Vec<&Group>> {
+    choice.iter().multi_cartesian_product()
 }
 
 /// The outputs for which the filter changes and the image does not.

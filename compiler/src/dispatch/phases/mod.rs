@@ -36,7 +36,8 @@ const MAX_STRIDE: i64 = 1 << 24;
 /// The most code that a product's point may take on in order to store the untapped outputs beside its own.
 const MAX_BESIDE_WEIGHT: i64 = 48;
 
-pub(super) fn split(graph: &mut Graph, kernels: Vec<Kernel>) -> Vec<Kernel> {
+/// `may_share` says whether the direct strategy is allowed, which alone can skip a missing tap.
+pub(super) fn split(graph: &mut Graph, kernels: Vec<Kernel>, may_share: bool) -> Vec<Kernel> {
     let (mut all, mut sparse, dense) = (Vec::new(), HashMap::new(), sparse::kept_dense(graph, &kernels));
     for kernel in kernels {
         let axes = kernel.reduction().map_or(Vec::new(), |sum| strided_axes(&sum));
@@ -45,7 +46,9 @@ pub(super) fn split(graph: &mut Graph, kernels: Vec<Kernel>) -> Vec<Kernel> {
             all.push(kernel);
             continue;
         };
-        let groups = cost::cheapest_groups(&kernel, &sum, graph, &axes).into_iter().multi_cartesian_product();
+        let groups = cost::cheapest_groups(&kernel, &sum, graph, &axes, may_share)
+            .into_iter()
+            .multi_cartesian_product();
         let mut parts = groups.map(|groups| tapped(&kernel, &sum, graph, &axes, &groups)).collect_vec();
         let mut rest = untapped(&kernel, &axes);
         rest.stores.retain(|store| {
@@ -86,6 +89,10 @@ struct Group {
 impl Group {
     fn width(&self) -> i64 {
         self.phases.end - self.phases.start
+    }
+
+    fn all_taps(&self) -> i64 {
+        self.width() * self.taps
     }
 }
 
@@ -166,13 +173,8 @@ impl Axis {
         groups.into_iter().filter(|group| !group.phases.is_empty() && group.taps > 0).collect()
     }
 
-    /// The taps that a group's phases really have, in all.
-    fn taps_of(&self, group: &Group) -> i64 {
-        if self.pads(group) { self.taps } else { group.width() * group.taps }
-    }
-
     fn pads(&self, group: &Group) -> bool {
-        group.width() * group.taps > self.taps
+        group.all_taps() > self.taps
     }
 
     /// The range of `q` for which some phase of the group has an output below `extent`, as its start and its

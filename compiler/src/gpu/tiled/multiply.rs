@@ -17,17 +17,19 @@ use crate::mlir::builder::{Type, Value};
 /// long.
 const INTERLEAVED_CYCLES: usize = 96;
 
-/// A thread's elements of an operand, by depth, batch and repeat.
-type Fragments = HashMap<(usize, (i64, i64)), Vec<Datum>>;
+/// A fragment's batch, and its repeat along the operand's own dimension.
+type FragmentId = (i64, i64);
+
+/// A thread's elements of an operand, by their depth within a group and their fragment.
+type Fragments = HashMap<(usize, FragmentId), Vec<Datum>>;
 
 /// Some of an operand's fragments, which are read together.
 struct Read {
     group: usize,
     operand: usize,
-    /// The batch and repeat of each.
-    steps: Vec<(i64, i64)>,
-    /// The part of the multiplies that it precedes, counted through all the groups.
-    before_part: usize,
+    steps: Vec<FragmentId>,
+    /// The turn that it precedes.
+    before_turn: usize,
 }
 
 pub(super) struct Multiplier<'a, 'b, 'c> {
@@ -98,19 +100,19 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
             let groups =
                 depths.chunks(tiling.depths_read_together(product).min(unrolled) as usize).collect_vec();
             let places = self.each_sum().collect_vec();
-            let is_done = |&(group, part): &(usize, usize)| {
-                parts == 1 || groups[group].iter().any(|depth| self.multiplies(places[part][0], depth))
+            let has_work = |&(group, part): &(usize, usize)| {
+                parts == 1 || groups[group].iter().any(|depth| self.has_tap(places[part][0], depth))
             };
-            let turns = iproduct!(0..groups.len(), 0..parts).filter(is_done).collect_vec();
-            let early_parts = (turns.len() * 2 / 3).max(1);
+            let turns = iproduct!(0..groups.len(), 0..parts).filter(has_work).collect_vec();
+            let early_turns = (turns.len() * 2 / 3).max(1);
             let mut reads = self.reads(&turns).into_iter().peekable();
             let (mut sums, mut fragments) = (sums.to_vec(), vec![<[Fragments; 2]>::default(); groups.len()]);
             for (number, (group, part)) in turns.into_iter().enumerate() {
-                while let Some(read) = reads.next_if(|read| read.before_part == number) {
+                while let Some(read) = reads.next_if(|read| read.before_turn == number) {
                     fragments[read.group][read.operand].extend(self.read(&read, groups[read.group], buffer));
                 }
-                if unrolled == total && number < early_parts {
-                    meanwhile(Portion { number, count: early_parts });
+                if unrolled == total && number < early_turns {
+                    meanwhile(Portion { number, count: early_turns });
                 }
                 self.e.fence_scheduler();
                 let portion = Portion { number: part, count: parts };
@@ -131,17 +133,17 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
         if is_streamed || tiling.multiply.is_matrix() && is_long { sums } else { 1 }
     }
 
-    /// The reads for some parts of some groups of multiplies, in the order of issue.
+    /// The reads in the order of issue. Each of the `turns` is a group of multiplies, and a part of it.
     fn reads(&self, turns: &[(usize, usize)]) -> Vec<Read> {
         let Tiled { product, tiling, .. } = self.tiled;
         let (places, mut reads) = (self.each_sum().collect_vec(), Vec::new());
         let start = |group: usize| turns.partition_point(|turn| turn.0 < group);
         for (group, operand) in iproduct!(0..=turns[turns.len() - 1].0, 0..2) {
-            let steps = self.each_result().map(|at| self.step_of(operand, &at)).sorted().dedup();
-            let read = |steps, before_part| Read { group, operand, steps, before_part };
+            let steps = self.each_result().map(|at| self.fragment_of(operand, &at)).sorted().dedup();
+            let read = |steps, before_turn| Read { group, operand, steps, before_turn };
             match tiling.feed(product) {
                 Feed::Stream { lead } => reads.extend(steps.filter_map(|step| {
-                    let uses = |&number: &usize| self.step_of(operand, &places[turns[number].1]) == step;
+                    let uses = |&number: &usize| self.fragment_of(operand, &places[turns[number].1]) == step;
                     let first_use = (start(group)..start(group + 1)).find(uses)?;
                     Some(read(vec![step], first_use.saturating_sub(lead as usize)))
                 })),
@@ -151,17 +153,17 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
                 Feed::GroupAhead | Feed::Late => reads.push(read(steps.collect(), start(group))),
             }
         }
-        reads.sort_by_key(|read| read.before_part);
+        reads.sort_by_key(|read| read.before_turn);
         reads
     }
 
-    /// The batch and repeat of the fragment that an operand supplies to a sum.
-    fn step_of(&self, operand: usize, sum: &[i64; 3]) -> (i64, i64) {
+    /// The fragment that an operand supplies to a sum.
+    fn fragment_of(&self, operand: usize, sum: &[i64; 3]) -> FragmentId {
         (if self.tiled.product.is_shared(operand) { 0 } else { sum[0] }, sum[operand + 1])
     }
 
     /// Whether the sums of a batch take a multiply step at this depth. A stride phase may lack its tap.
-    fn multiplies(&self, batch: i64, depth: &Index) -> bool {
+    fn has_tap(&self, batch: i64, depth: &Index) -> bool {
         let point = || self.thread_tile.at_batch(self.point_at_depth(depth), batch);
         self.tiled.product.phases.as_ref().is_none_or(|phases| phases.has_tap(&point()))
     }
@@ -236,11 +238,12 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
         let at_once = tiling.paired_dim(product).map_or(1, |_| tiling.multiply.at_once as usize);
         let signs = product.operands.each_ref().map(|operand| operand.is_signed);
         for (depth, at_depth) in depths.iter().enumerate() {
-            let is_done = (0..self.repeats[0]).map(|batch| self.multiplies(batch, at_depth)).collect_vec();
+            let has_tap = (0..self.repeats[0]).map(|batch| self.has_tap(batch, at_depth)).collect_vec();
             let all = zip(sums[own.clone()].chunks_mut(at_once), places[own.clone()].chunks(at_once));
-            for (sums, places) in all.filter(|(_, places)| is_done[places[0][0] as usize]) {
+            for (sums, places) in all.filter(|(_, places)| has_tap[places[0][0] as usize]) {
                 let [rows, columns] = [0, 1].map(|operand| {
-                    let data = |at: &[i64; 3]| fragments[operand].get(&(depth, self.step_of(operand, at)));
+                    let data =
+                        |at: &[i64; 3]| fragments[operand].get(&(depth, self.fragment_of(operand, at)));
                     let values = places.iter().map(|at| self.operand(operand, data(at).unwrap_or(&zeros)));
                     self.e.b.vector(&values.collect_vec())
                 });
@@ -257,7 +260,7 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
         let (Tiled { product, tiling, stagings, .. }, operand) = (self.tiled, read.operand);
         let (dim, start) = [(GemmDim::Rows, 0), (GemmDim::Columns, stagings[0].bytes())][operand];
         let keys = iproduct!(0..depths.len(), read.steps.iter().copied());
-        let keys = keys.filter(|&(depth, (batch, _))| self.multiplies(batch, &depths[depth])).collect_vec();
+        let keys = keys.filter(|&(depth, (batch, _))| self.has_tap(batch, &depths[depth])).collect_vec();
         let transposed_depth = tiling.transposed_depth(product, dim);
         let pack = transposed_depth.unwrap_or(tiling.pack(product));
         let addresses = keys.iter().flat_map(|&(depth, (batch, repeat))| {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::ir::{Index, Kernel, LoopId, Opcode, Reduction, Scalar, TensorId};
 
-/// Whether one worker can take all the stride phases of an input gradient. It would hold sums for each phase, and unroll
-/// the `taps` of the longest. With one output channel to a group, the workers are better spread over the groups.
+/// Whether one worker can take all the stride phases of an input gradient. With more phases, its sums would leave room for too few
+/// rows and columns. With more `taps` than a 7x7 filter of stride 2 gives a phase, a step would outgrow LDS.
+/// With one output channel to a group, the workers are better spread over the groups.
 pub fn can_share_phases(phases: i64, taps: i64, channels: i64) -> bool {
     phases <= 4 && taps <= 16 && channels > 1
 }

@@ -3,6 +3,7 @@
 //! LLVM takes minutes to compile a whole network as one function. With a function for each nest, equal nests
 //! are compiled once, and only those with much work are optimised.
 
+use inkwell::targets::TargetMachine;
 use std::collections::HashSet;
 
 use itertools::Itertools;
@@ -22,7 +23,9 @@ const NESTS: [&str; 4] = ["linalg.generic", "linalg.map", "linalg.fill", "linalg
 /// flush subnormals.
 pub(super) fn attributes(is_optimised: bool) -> String {
     let optnone = if is_optimised { "" } else { r#", "optnone""# };
-    format!(r#"passthrough = [["target-features", "-avx512bf16,-avxneconvert"], "noinline"{optnone}]"#)
+    let features =
+        format!("{},-avx512bf16,-avxneconvert", TargetMachine::get_host_cpu_features().to_string_lossy());
+    format!(r#"passthrough = [["target-features", "{features}"], "noinline"{optnone}]"#)
 }
 
 /// Outlines every nest, and returns whether any is worth optimising. The estimate of a nest's work takes each

@@ -60,7 +60,7 @@ fn shared_stride_phases_are_right() {
         }
         widen(rng, &mut problem, 40);
         let tiles = check(seed, rng, &problem, false).into_iter().flat_map(|kernel| kernel.tiles);
-        shared += tiles.filter(|tile| tile.loops == ["stride phases"] && tile.size > 1).count().min(1);
+        shared += tiles.filter(|tile| tile.loops == ["shared stride phases"]).count().min(1);
     }
     assert!(shared >= 4, "only {shared} kernels shared their phases");
 }

@@ -16,11 +16,17 @@ const LEVEL_WEIGHT: f64 = 0.3;
 /// dominate the fit.
 const OUTLIER: f64 = 0.1;
 /// The loss for moving one constant by a factor of e. It holds in place the constants that the data say
-/// little about.
-const STIFFNESS: f64 = 1.5e-4;
-/// The step of each sweep over the constants, as the logarithm of the factor by which it tries to move them.
-const SWEEPS: [f64; 14] =
-    [0.5, 0.5, 0.25, 0.25, 0.25, 0.12, 0.12, 0.12, 0.06, 0.06, 0.03, 0.03, 0.015, 0.015];
+/// little about. This value did best on layers that were held out.
+const STIFFNESS: f64 = 1e-3;
+/// The weight of the square of the time that a choice loses. One bad choice is worse than many that are nearly right.
+const BLUNDER_WEIGHT: f64 = 5.0;
+const STEPS: usize = 800;
+/// About how many kernels each step looks at.
+const BATCH: usize = 64;
+/// The most by which the first step moves a constant's logarithm. Later steps shrink towards nothing.
+const FIRST_RATE: f64 = 0.05;
+/// The change in a logarithm over which a slope is measured.
+const NUDGE: f64 = 0.002;
 
 /// One kernel's candidates, each with its estimate and its time in microseconds.
 pub type Race = Vec<(Estimate, f64)>;
@@ -46,26 +52,51 @@ fn fastest_us(race: &Race) -> f64 {
     race.iter().map(|it| it.1).fold(f64::INFINITY, f64::min)
 }
 
-/// Moves one constant at a time, in ever smaller steps, for as long as that lowers the loss.
+/// Descends the loss in the logarithms of the constants, by Adam's method (Kingma and Ba, 2015).
 pub fn fit(races: &[Race], start: &Table) -> Table {
-    let loss = |table: &Table| {
-        let moved: f64 =
-            izip!(table.values(), start.values()).map(|(new, old)| (new / old).ln().powi(2)).sum();
-        let costs = costs(table);
-        races.iter().map(|race| race_loss(race, &costs)).sum::<f64>() / races.len() as f64 + STIFFNESS * moved
+    let moved = |logs: &[f64]| -> Table {
+        izip!(start, logs).map(|((name, value), log)| (name.clone(), value * log.exp())).collect()
     };
-    let (mut best, mut least) = (start.clone(), loss(start));
-    for (step, name, sign) in itertools::iproduct!(SWEEPS, start.keys(), [1.0, -1.0]) {
-        loop {
-            let mut moved = best.clone();
-            moved.insert(name.clone(), best[name] * (sign * step).exp());
-            match loss(&moved) {
-                loss if loss < least => (best, least) = (moved, loss),
-                _ => break,
-            }
+    let (mut logs, mut moments) = (vec![0.0; start.len()], vec![Moments::default(); start.len()]);
+    let batches = races.len().div_ceil(BATCH);
+    for step in 0..STEPS {
+        let loss = |logs: &[f64]| {
+            let (costs, batch) = (costs(&moved(logs)), races.iter().skip(step % batches).step_by(batches));
+            mean(batch.map(|race| (1.0, race_loss(race, &costs))))
+                + STIFFNESS * logs.iter().map(|log| log * log).sum::<f64>()
+        };
+        // Nudging each way in turn cancels the error of a one-sided difference.
+        let (here, nudge) = (loss(&logs), if step / batches % 2 == 0 { NUDGE } else { -NUDGE });
+        let slope = |number: usize| {
+            let mut nudged = logs.clone();
+            nudged[number] += nudge;
+            (loss(&nudged) - here) / nudge
+        };
+        let slopes = Vec::from_iter((0..logs.len()).map(slope));
+        let rate = FIRST_RATE * (1.0 - step as f64 / STEPS as f64);
+        for (log, moments, slope) in izip!(&mut logs, &mut moments, slopes) {
+            *log -= rate * moments.direction(slope, step);
         }
     }
-    best
+    moved(&logs)
+}
+
+/// The running means of one constant's slope, and of its square.
+#[derive(Clone, Default)]
+struct Moments {
+    slope: f64,
+    square: f64,
+}
+
+impl Moments {
+    /// Takes in a step's slope. The result is near 1 or -1 if the recent slopes agree, and near 0 if they do not.
+    fn direction(&mut self, slope: f64, step: usize) -> f64 {
+        let update = |mean: &mut f64, value: f64, decay: f64| {
+            *mean += (1.0 - decay) * (value - *mean);
+            *mean / (1.0 - decay.powi(step as i32 + 1))
+        };
+        update(&mut self.slope, slope, 0.9) / (update(&mut self.square, slope * slope, 0.99).sqrt() + 1e-8)
+    }
 }
 
 /// The loss for one kernel: the time that its choice loses against the fastest candidate, plus the errors of
@@ -76,7 +107,8 @@ fn race_loss(race: &Race, costs: &Costs) -> f64 {
     let least = estimates.iter().copied().fold(f64::INFINITY, f64::min);
     let times = || race.iter().map(|it| it.1);
     let chances = estimates.iter().map(|estimate| ((least - estimate) / SOFTNESS).exp());
-    let lost = mean(izip!(chances, times().map(|time_us| (time_us / fastest_us).ln())));
+    let losses = times().map(|time_us| (time_us / fastest_us).ln());
+    let lost = mean(izip!(chances, losses.map(|loss| loss + BLUNDER_WEIGHT * loss * loss)));
     let errors = || {
         izip!(
             times().map(|it| (fastest_us / it).powi(2)),

@@ -38,6 +38,7 @@ mod ir;
 mod llvm;
 mod mlir;
 mod options;
+mod parallel;
 mod pipeline;
 mod report;
 mod sample;

@@ -9,13 +9,13 @@ use melior::Context;
 use melior::ir::Module;
 use rcc_runtime::format::Bundle;
 
-use super::parallel;
 use super::run::{Parts, Run};
 use crate::chip::Chip;
 use crate::diagnostic::{Diagnostic, Place};
 use crate::hsaco::{self, Resources};
 use crate::llvm::{self, Converted, DeviceLibraries, Session};
 use crate::options::Options;
+use crate::parallel;
 use crate::stage::Stage;
 use crate::{gpu, mlir};
 

@@ -6,7 +6,6 @@
 mod codegen;
 mod extract;
 mod gpu_dump;
-mod parallel;
 mod run;
 mod schedule;
 mod spills;
@@ -26,6 +25,7 @@ pub use tools::{candidates, estimates, may_name_objects, objects, sample};
 use crate::diagnostic::{Diagnostic, Place};
 use crate::dump::{self, Contents};
 use crate::options::Options;
+use crate::parallel;
 use crate::report::Compilation;
 use crate::stage::Stage;
 use crate::{bundle, dispatch, input, mlir};

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use itertools::{Itertools, izip};
 use rcc_runtime::format::Bundle;
 
-use super::parallel;
 use super::run::Run;
 use crate::bundle::{self, UserCode};
 use crate::chip::{Chip, Target};
@@ -17,6 +16,7 @@ use crate::gpu::GpuKernel;
 use crate::hsaco;
 use crate::ir::{Function, Program};
 use crate::options::Options;
+use crate::parallel;
 use crate::report::{self, KernelReport, LayerReport};
 use crate::stage::Stage;
 use crate::tuning::Tuning;

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use super::schedule::OnChip;
-use super::{parallel, schedule, with_kernels};
+use super::{schedule, with_kernels};
 use crate::config::{self, Origin};
 use crate::diagnostic::{Diagnostic, Place};
 use crate::input::{self, Declarations, Op};
 use crate::ir::{Call, Function, Program, Step, Storage};
 use crate::mlir;
 use crate::options::Options;
+use crate::parallel;
 use crate::sample::Sample;
 use crate::tuning::{self, Entry, Estimate};
 

@@ -307,7 +307,8 @@ pub(super) fn greatest<const N: usize>(times: [f64; N]) -> f64 {
 /// The lower the power, the softer the corner.
 fn norm(power: f64, times: &[f64]) -> f64 {
     let (power, most) = (power.max(1.0), times.iter().copied().fold(f64::MIN_POSITIVE, f64::max));
-    let powered = |share: f32, power: f64| libm::powf(share, power as f32);
+    // Powers take much of the selector's time, and one of these is always a power of 1.
+    let powered = |share: f32, power: f64| if share == 1.0 { 1.0 } else { libm::powf(share, power as f32) };
     most * f64::from(powered(
         times.iter().map(|time| powered((time / most) as f32, power)).sum(),
         power.recip(),

@@ -22,6 +22,7 @@ use crate::chip::Chip;
 use crate::diagnostic::Diagnostic;
 use crate::ir::analysis::Attention;
 use crate::ir::{Kernel, Opcode, Scalar};
+use crate::parallel;
 
 /// With fewer rows, columns or channels, Winograd's transforms take longer than the products that they save.
 const FEWEST_FOR_WINOGRAD: f64 = 8.0;
@@ -172,17 +173,19 @@ impl<'a> Selector<'a> {
                 own.map(|it| (product, search::Sketch { time_us: it.time_us + before_us, ..it })),
             );
         }
-        let mut finalists: Vec<Candidate> = Vec::new();
-        for (product, sketch) in sketches.into_iter().sorted_by(|a, b| a.1.time_us.total_cmp(&b.1.time_us)) {
+        sketches.sort_by(|a, b| a.1.time_us.total_cmp(&b.1.time_us));
+        let in_full = |(product, sketch): &(&Arc<Product>, search::Sketch)| {
+            let rewrite = sketch.split_steps.map(|steps| (&split_k::REWRITE, steps));
+            let schedule = Schedule::Tiled(Arc::clone(product), sketch.tiling.clone());
+            Some(self.implement(schedule, rewrite, size)).filter(|(_, time_us)| time_us.is_finite())
+        };
+        let (best, rest) = sketches.split_at(effort.finalists.min(sketches.len()));
+        let mut finalists = parallel::map(best, in_full).into_iter().flatten().collect_vec();
+        for sketch in rest {
             // Every form has a finalist, so that `declined` can say by how much it lost.
-            let is_first = || {
-                !finalists.iter().any(|(it, _)| matches!(&it.schedule, Schedule::Tiled(other, _) if Arc::ptr_eq(other, product)))
-            };
-            if finalists.len() < effort.finalists || is_first() {
-                let rewrite = sketch.split_steps.map(|steps| (&split_k::REWRITE, steps));
-                let candidate =
-                    self.implement(Schedule::Tiled(product.clone(), sketch.tiling), rewrite, size);
-                finalists.extend(Some(candidate).filter(|(_, time_us)| time_us.is_finite()));
+            let has_its_form = |(it, _): &Candidate| matches!(&it.schedule, Schedule::Tiled(other, _) if Arc::ptr_eq(other, sketch.0));
+            if finalists.len() < effort.finalists || !finalists.iter().any(has_its_form) {
+                finalists.extend(in_full(sketch));
             }
         }
         finalists

@@ -4,6 +4,7 @@
 //! traffic alone, and then by a quick estimate. The best are tried with each depth of step, number of buffers and
 //! split, with a sketch of the copy into LDS. The selector plans the best of those in full.
 
+use std::iter::zip;
 use std::ops::RangeInclusive;
 
 use itertools::{Itertools, chain, iproduct};
@@ -15,6 +16,7 @@ use crate::config::cost::{Estimator, Usage};
 use crate::config::implement::split_k;
 use crate::config::product::{GemmDim, Product};
 use crate::config::schedule::Tiling;
+use crate::parallel;
 
 /// With at least this many rows and columns, a matrix unit is used wherever there is one.
 const MIN_MATRIX_EXTENT: f64 = 8.0;
@@ -22,6 +24,8 @@ const MIN_MATRIX_EXTENT: f64 = 8.0;
 const MAX_SUMS_PER_THREAD: i64 = 160;
 /// How many shapes get the quick estimate, for each that passes it.
 const SHAPES_PER_KEPT: usize = 6;
+/// How many shapes are sketched in parallel, before their times can rule out any others.
+const SHAPES_AT_ONCE: usize = 10;
 /// Waves share a reduction to fill the chip, so there is no call for more of them on each SIMD than this.
 const MAX_SHARING_WAVES: f64 = 6.0;
 
@@ -83,11 +87,11 @@ pub(super) fn tilings(
             let depths = depth::depths(estimator, i64::from(multiply.k) * depth_workers);
             let search = Search { estimator, multiply, depth_workers, depths };
             let kept = (effort.shapes / matrix_steps / depth_workers as usize).max(4);
-            for (quick_us, shape) in search.best_shapes(&dims, kept) {
-                if quick_us > effort.hopeless * to_beat_us && !sketches.is_empty() {
-                    break;
-                }
-                for sketch in search.sketches(&shape) {
+            for shapes in search.best_shapes(&dims, kept).collect_vec().chunks(SHAPES_AT_ONCE) {
+                let hopeful = shapes.partition_point(|it| it.0 <= effort.hopeless * to_beat_us);
+                let shapes = &shapes[..hopeful.max(sketches.is_empty().into())];
+                let found = parallel::map(shapes, |(_, shape)| search.sketches(shape).collect_vec());
+                for sketch in found.into_iter().flatten() {
                     to_beat_us = to_beat_us.min(sketch.time_us);
                     sketches.push(sketch);
                 }
@@ -108,10 +112,9 @@ struct Search<'a> {
 impl Search<'_> {
     /// The shapes with the least quick estimates, best first.
     fn best_shapes(&self, dims: &[Vec<Cover>; 3], kept: usize) -> impl Iterator<Item = (f64, Tiling)> {
-        let shapes = self
-            .shapes(dims, kept * SHAPES_PER_KEPT)
-            .into_iter()
-            .filter_map(|shape| Some((self.quick_time(&shape)?, shape)));
+        let shapes = self.shapes(dims, kept * SHAPES_PER_KEPT);
+        let times = parallel::map(&shapes, |shape| self.quick_time(shape));
+        let shapes = zip(times, shapes).filter_map(|(time_us, shape)| Some((time_us?, shape)));
         shapes.k_smallest_by(kept, |a, b| a.0.total_cmp(&b.0))
     }
 

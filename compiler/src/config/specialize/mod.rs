@@ -22,6 +22,7 @@ use super::product::Strategy;
 use super::schedule::MAX_TERMS_PER_SUM;
 use super::select::{Candidate, Effort, Selector};
 use crate::ir::{Atom, Condition, Index, Kernel, SizeId};
+use crate::parallel;
 
 /// A variant for multiples is kept only if its estimated time is at most this share of the general variant's.
 const MOST_TIME_FOR_MULTIPLES: f64 = 0.97;
@@ -190,8 +191,9 @@ fn compared(
     most_ranges: usize,
     up_to: &dyn Fn(i64) -> Option<Condition>,
 ) -> Vec<Variant> {
-    let found = ladder.searched[1..].iter().flat_map(|&size| selector.rank(size, Effort::SELECT));
-    let pool = chain(usual, found).map(|(implementation, _)| implementation).collect_vec();
+    let found = parallel::map(&ladder.searched[1..], |&size| selector.rank(size, Effort::SELECT));
+    let pool =
+        chain(usual, found.into_iter().flatten()).map(|(implementation, _)| implementation).collect_vec();
     let times = |&(size, weight): &(i64, f64)| Times {
         size,
         weight,

@@ -41,6 +41,8 @@ pub struct Costs {
     pub(crate) window_weight: f64,
     /// The weight of a step's other vector instructions.
     pub(crate) vector_weight: f64,
+    /// The share of the instructions counted for masks and addresses that a step really takes.
+    pub(crate) mask_weight: f64,
     /// The vector instructions that any step takes.
     pub(crate) step_vector_ops: f64,
     /// The SIMD cycles that are lost for each instruction that does not use the SIMD.
@@ -105,6 +107,8 @@ pub struct Costs {
     pub(crate) unhidden_share: f64,
     /// With one buffer, the weight of the stores to LDS that the multiplies wait for.
     pub(crate) staging_weight: f64,
+    /// With two buffers, the weight of the one extra step that is copied ahead.
+    pub(crate) ahead_weight: f64,
     /// The cycles that each round of passing sums between waves waits at barriers.
     pub(crate) exchange_cycles: f64,
     /// The weight of the time that passing sums takes in LDS.

@@ -3,6 +3,7 @@
 class Costs;
 
 def Vega20Costs : Costs {
+  string ahead_weight = "0.0100";
   string barrier_cycles = "53.7";
   string burst_share = "0.970";
   string busy_burst_share = "0.860";
@@ -35,6 +36,7 @@ def Vega20Costs : Costs {
   string line_cycles = "1.76";
   string load_cycles = "7.54";
   string load_issue_ops = "0.371";
+  string mask_weight = "1.00";
   string matrix_corner = "1.52";
   string matrix_issue_ops = "0.477";
   string matrix_weight = "0.645";
@@ -70,6 +72,7 @@ def Vega20Costs : Costs {
 }
 
 def Cdna2Costs : Costs {
+  string ahead_weight = "0.0100";
   string barrier_cycles = "8.48";
   string burst_share = "0.679";
   string busy_burst_share = "0.0100";
@@ -102,6 +105,7 @@ def Cdna2Costs : Costs {
   string line_cycles = "1.44";
   string load_cycles = "2.63";
   string load_issue_ops = "1.63";
+  string mask_weight = "1.00";
   string matrix_corner = "1.43";
   string matrix_issue_ops = "5.31";
   string matrix_weight = "0.697";
@@ -137,6 +141,7 @@ def Cdna2Costs : Costs {
 }
 
 def Cdna3Costs : Costs {
+  string ahead_weight = "0.0100";
   string barrier_cycles = "24.0";
   string burst_share = "0.141";
   string busy_burst_share = "0.00983";
@@ -169,6 +174,7 @@ def Cdna3Costs : Costs {
   string line_cycles = "0.994";
   string load_cycles = "2.29";
   string load_issue_ops = "2.18";
+  string mask_weight = "1.00";
   string matrix_corner = "3.22";
   string matrix_issue_ops = "3.81";
   string matrix_weight = "0.802";
@@ -204,6 +210,7 @@ def Cdna3Costs : Costs {
 }
 
 def Rdna2Costs : Costs {
+  string ahead_weight = "0.0100";
   string barrier_cycles = "20.7";
   string burst_share = "0.702";
   string busy_burst_share = "0.0100";
@@ -236,6 +243,7 @@ def Rdna2Costs : Costs {
   string line_cycles = "0.979";
   string load_cycles = "2.57";
   string load_issue_ops = "5.35";
+  string mask_weight = "1.00";
   string matrix_corner = "1.52";
   string matrix_issue_ops = "0.477";
   string matrix_weight = "0.645";
@@ -271,73 +279,76 @@ def Rdna2Costs : Costs {
 }
 
 def Rdna3Costs : Costs {
-  string barrier_cycles = "49.1";
-  string burst_share = "0.572";
-  string busy_burst_share = "0.179";
-  string busy_corner = "9.99";
-  string busy_matrix_weight = "1.00";
+  string ahead_weight = "0.465";
+  string barrier_cycles = "57.9";
+  string burst_share = "0.660";
+  string busy_burst_share = "0.174";
+  string busy_corner = "8.75";
+  string busy_matrix_weight = "0.982";
   string busy_scalar_weight = "0.970";
-  string busy_vector_weight = "1.14";
-  string cache_corner = "20.3";
-  string cold_cycles = "97.5";
-  string conflict_weight = "1.59";
-  string dram_corner = "4.43";
-  string dram_weight = "0.893";
-  string ends_cycles = "450";
-  string ends_weight = "1.92";
-  string epilogue_weight = "0.439";
-  string exchange_cycles = "165";
-  string exchange_weight = "4.93";
+  string busy_vector_weight = "1.03";
+  string cache_corner = "19.8";
+  string cold_cycles = "86.2";
+  string conflict_weight = "1.40";
+  string dram_corner = "5.47";
+  string dram_weight = "0.924";
+  string ends_cycles = "498";
+  string ends_weight = "2.54";
+  string epilogue_weight = "0.440";
+  string exchange_cycles = "168";
+  string exchange_weight = "3.44";
   string fill_cycles = "0.200";
-  string generic_cycles = "1622";
+  string generic_cycles = "2482";
   string idle_cycles = "3.11";
-  string issue_share = "0.0765";
-  string l0_bytes = "7097";
-  string l2_load_cycles = "2.23";
-  string l2_store_cycles = "1.19";
-  string last_wait_share = "0.107";
-  string latency_cycles = "446";
-  string lds_idle_share = "0.0869";
-  string lds_share = "0.611";
-  string lds_store_weight = "0.134";
-  string line_cycles = "1.31";
-  string load_cycles = "2.15";
-  string load_issue_ops = "3.17";
-  string matrix_corner = "1.49";
-  string matrix_issue_ops = "0.255";
-  string matrix_weight = "0.562";
-  string memory_crowding = "1.61";
-  string odd_wave_share = "0.131";
-  string power_share = "0.00436";
-  string read_cycles = "33.8";
-  string refetch_share = "0.0140";
+  string issue_share = "0.0726";
+  string l0_bytes = "6849";
+  string l2_load_cycles = "2.25";
+  string l2_store_cycles = "0.921";
+  string last_wait_share = "0.0850";
+  string latency_cycles = "566";
+  string lds_idle_share = "0.0940";
+  string lds_share = "0.781";
+  string lds_store_weight = "0.120";
+  string line_cycles = "1.60";
+  string load_cycles = "2.50";
+  string load_issue_ops = "3.52";
+  string mask_weight = "0.441";
+  string matrix_corner = "1.68";
+  string matrix_issue_ops = "0.240";
+  string matrix_weight = "0.573";
+  string memory_crowding = "1.38";
+  string odd_wave_share = "0.117";
+  string power_share = "0.00420";
+  string read_cycles = "38.6";
+  string refetch_share = "0.0105";
   string register_margin = "2.00";
   string register_spread = "3.00";
-  string scalar_corner = "1.47";
-  string scalar_weight = "0.607";
-  string setup_weight = "0.0857";
-  string shared_wait_share = "0.0903";
-  string spare_share = "0.00799";
-  string staging_weight = "0.626";
-  string start_cycles = "273";
-  string start_vector_ops = "33.3";
-  string step_cycles = "33.1";
-  string step_scalar_ops = "10.0";
-  string step_vector_ops = "8.24";
-  string store_line_cycles = "1.50";
-  string store_ops = "1.49";
-  string sum_ops = "1.28";
-  string tail_share = "0.748";
-  string term_cycles = "11.1";
-  string uneven_share = "0.289";
-  string unhidden_share = "0.0926";
-  string unpaired_weight = "0.845";
-  string vector_weight = "0.911";
-  string wide_weight = "1.43";
-  string window_weight = "0.0938";
+  string scalar_corner = "1.87";
+  string scalar_weight = "0.717";
+  string setup_weight = "0.0896";
+  string shared_wait_share = "0.0939";
+  string spare_share = "0.00701";
+  string staging_weight = "0.857";
+  string start_cycles = "231";
+  string start_vector_ops = "35.7";
+  string step_cycles = "30.9";
+  string step_scalar_ops = "10.3";
+  string step_vector_ops = "8.52";
+  string store_line_cycles = "1.07";
+  string store_ops = "1.44";
+  string sum_ops = "2.41";
+  string tail_share = "0.532";
+  string term_cycles = "12.1";
+  string uneven_share = "0.266";
+  string unhidden_share = "0.107";
+  string unpaired_weight = "0.681";
+  string vector_weight = "0.865";
+  string wide_weight = "1.41";
+  string window_weight = "0.116";
 }
 
 def Rdna4Costs : Costs {
+  string ahead_weight = "0.0100";
   string barrier_cycles = "23.8";
   string burst_share = "0.617";
   string busy_burst_share = "0.00999";
@@ -370,6 +381,7 @@ def Rdna4Costs : Costs {
   string line_cycles = "1.50";
   string load_cycles = "2.59";
   string load_issue_ops = "4.46";
+  string mask_weight = "1.00";
   string matrix_corner = "1.61";
   string matrix_issue_ops = "0.482";
   string matrix_weight = "0.684";

@@ -120,13 +120,14 @@ impl Tiled {
         let dram_us = chip.dram_us(costs.dram_weight * self.dram_bytes + outgrown * refetched);
         let peak_cycles = all_steps * self.step.multiply_cycles / f64::from(chip.cores * chip.simds_per_core);
         let per_core = (self.workgroups / f64::from(chip.cores)).ceil();
+        let step = self.step_load(costs, resident.min(per_core));
         let core = Core {
             tiled: self,
             costs,
             resident,
             simds: f64::from(chip.simds_per_core),
-            step: self.step_load(costs, resident.min(per_core)),
-            ends: self.ends_load(costs),
+            ends: self.ends_load(costs, &step),
+            step,
             cold_share: (LINES_PER_WAIT * self.dram_bytes / fetched_bytes).min(1.0),
         };
         let chain = core.chain_cycles();
@@ -135,6 +136,10 @@ impl Tiled {
         LAUNCH_US
             + chip.cycles_us(costs.start_cycles + costs.power_share * peak_cycles)
             + norm(costs.dram_corner, &[chip.cycles_us(cycles), dram_us])
+    }
+
+    fn vector_ops(&self, costs: &Costs) -> f64 {
+        self.step.vector_ops + costs.mask_weight * self.step.mask_ops
     }
 
     /// `together` workgroups share the core.
@@ -156,7 +161,7 @@ impl Tiled {
             simd: weight * step.multiply_cycles
                 + costs.unpaired_weight * step.unpaired_cycles
                 + costs.window_weight * step.window_cycles
-                + (costs.vector_weight * step.vector_ops + costs.step_vector_ops) * self.vector_cycles,
+                + (costs.vector_weight * self.vector_ops(costs) + costs.step_vector_ops) * self.vector_cycles,
             lds: step.lds_read_cycles
                 + costs.lds_store_weight * step.lds_store_cycles
                 + costs.conflict_weight * step.conflict_cycles,
@@ -173,18 +178,20 @@ impl Tiled {
         }
     }
 
-    fn ends_load(&self, costs: &Costs) -> Load {
+    fn ends_load(&self, costs: &Costs, step: &Load) -> Load {
         let ends = &self.ends;
+        let ahead = costs.ahead_weight * (self.lds_buffers - 1) as f64;
         let vector_ops = costs.sum_ops * ends.sums
             + costs.epilogue_weight * ends.epilogue_ops
             + costs.store_ops * ends.stores
             + costs.setup_weight * ends.setup_ops
+            + ahead * self.vector_ops(costs)
             + costs.start_vector_ops;
         Load {
             simd: vector_ops * self.vector_cycles,
-            lds: ends.exchange_cycles,
-            memory: costs.store_line_cycles * ends.stored_lines,
-            l2: costs.l2_store_cycles * ends.stored_lines,
+            lds: ends.exchange_cycles + ahead * self.step.lds_store_cycles,
+            memory: costs.store_line_cycles * ends.stored_lines + ahead * step.memory,
+            l2: costs.l2_store_cycles * ends.stored_lines + ahead * step.l2,
             other: 0.0,
         }
     }
@@ -226,7 +233,7 @@ impl Core<'_> {
             Multiplier::Matrix => costs.busy_matrix_weight,
             Multiplier::Scalar | Multiplier::Wide => costs.busy_scalar_weight,
         };
-        let others = tiled.steps * (tiled.step.vector_ops + costs.step_vector_ops) * tiled.vector_cycles;
+        let others = tiled.steps * (tiled.vector_ops(costs) + costs.step_vector_ops) * tiled.vector_cycles;
         let wave = tiled.steps * (weight.max(1.0) * tiled.step.multiply_cycles + tiled.step.unpaired_cycles)
             + costs.busy_vector_weight * (others + self.ends.simd);
         let (together, on_simd) = (self.resident.min(workgroups), (tiled.waves / self.simds).ceil());

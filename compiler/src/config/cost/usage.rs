@@ -38,6 +38,7 @@ pub(super) struct Step {
     /// The part of `multiply_cycles` in which FMAs or dot products read a window.
     pub window_cycles: f64,
     pub vector_ops: f64,
+    pub mask_ops: f64,
     pub lds_instructions: f64,
     pub lds_read_cycles: f64,
     pub lds_store_cycles: f64,
@@ -104,6 +105,7 @@ impl Estimator<'_> {
                 lds_dwords: loads * 4.0,
                 lds_conflicts: 0.0,
                 vector_ops: loads * (2.0 + prologue_ops * 16.0 / self.product.element.bytes() as f64),
+                mask_ops: 0.0,
                 setup_ops: loads * 8.0,
                 registers: loads * 4.0,
                 mask_registers: loads,
@@ -136,6 +138,7 @@ impl Estimator<'_> {
             unpaired_cycles: multiplies * unpaired_cycles,
             window_cycles: if reads_window { multiply_cycles } else { 0.0 },
             vector_ops: depth * reads.conversions + copy.vector_ops,
+            mask_ops: copy.mask_ops,
             lds_instructions: depth * reads.instructions + copy.lds_stores,
             lds_read_cycles: depth * reads.dwords * tiling.lds_cycles_per_dword(),
             lds_store_cycles: (copy.lds_dwords + copy.lds_stores) * tiling.lds_cycles_per_dword(),

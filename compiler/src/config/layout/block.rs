@@ -27,7 +27,10 @@ pub(crate) struct Work {
     pub lds_dwords: f64,
     /// The cycles that a wave loses to bank conflicts, in these stores and in reading the tile.
     pub lds_conflicts: f64,
+    /// The vector instructions that move or compute elements.
     pub vector_ops: f64,
+    /// The vector instructions for masks and addresses in each step. This is a guess, since LLVM shares many of them.
+    pub mask_ops: f64,
     /// The vector instructions that run once, before the first step.
     pub setup_ops: f64,
     /// The registers that the loads fill.
@@ -49,6 +52,7 @@ impl Add for Work {
             lds_dwords: self.lds_dwords + other.lds_dwords,
             lds_conflicts: self.lds_conflicts + other.lds_conflicts,
             vector_ops: self.vector_ops + other.vector_ops,
+            mask_ops: self.mask_ops + other.mask_ops,
             setup_ops: self.setup_ops + other.setup_ops,
             registers: self.registers + other.registers,
             mask_registers: self.mask_registers + other.mask_registers,
@@ -63,8 +67,9 @@ impl Work {
 
     /// A rough total, by which blocks are compared.
     pub(super) fn cost(&self, vector_weight: f64) -> f64 {
-        let instructions =
-            2.0 * (self.loads + self.lds_stores) + self.vector_ops * vector_weight + self.setup_ops;
+        let instructions = 2.0 * (self.loads + self.lds_stores)
+            + (self.vector_ops + self.mask_ops) * vector_weight
+            + self.setup_ops;
         instructions
             + self.lines
             + self.lds_dwords
@@ -176,8 +181,8 @@ impl Tile<'_> {
             lds_stores: busy_rounds * lds_stores as f64,
             lds_dwords: busy_rounds * (lds_stores * div_ceil(lds_bytes, 4)) as f64,
             lds_conflicts: 0.0,
-            vector_ops: rounds * (shuffles + repeated_ops) as f64
-                + busy_rounds * elements as f64 * self.prologue_ops,
+            vector_ops: rounds * shuffles as f64 + busy_rounds * elements as f64 * self.prologue_ops,
+            mask_ops: rounds * repeated_ops as f64,
             setup_ops: rounds * mask_ops as f64,
             registers: rounds * load_registers as f64 + 2.0,
             mask_registers: rounds * mask_registers as f64,

@@ -101,6 +101,8 @@ pub struct Costs {
     pub(crate) latency_cycles: f64,
     /// The cycles that are added to that wait where the loads come from DRAM.
     pub(crate) cold_cycles: f64,
+    /// The share of the loads' time in L2 that is added to it too, since the last cannot arrive with the first.
+    pub(crate) transfer_share: f64,
     /// A step's loads are issued close together. This is their time over that of loads spread evenly.
     pub(crate) memory_crowding: f64,
     /// With one buffer, this share of a step's time in L2 shows.

@@ -286,7 +286,9 @@ impl Core<'_> {
             on_simd * step.simd + own_waits,
             waves * step.lds,
             costs.memory_crowding * waves * step.memory,
-            costs.latency_cycles + costs.cold_cycles * self.cold_share,
+            costs.latency_cycles
+                + costs.cold_cycles * self.cold_share
+                + costs.transfer_share * waves * step.l2,
         ]);
         let barrier = costs.barrier_cycles * libm::log2(waves);
         let staging = match tiled.lds_buffers {

@@ -12,6 +12,7 @@ use rcc_runtime::ElementType;
 pub use costs::Costs;
 pub use target::Target;
 
+#[allow(clippy::approx_constant, reason = "a fitted constant may happen to be 3.14")]
 pub(crate) static CHIPS: &[Chip] = include!(concat!(env!("OUT_DIR"), "/chips.rs"));
 
 /// The shares of the peak clock and bandwidth that gfx1100 sustains. For other chips, the fitted costs make

@@ -7,7 +7,7 @@ use regex::Regex;
 
 #[rustfmt::skip]
 const MODULES: &[&str] = &[
-    "diagnostic", "stage", "ir", "chip", "mlir", "input", "dispatch", "config", "fold", "gpu", "llvm", "hsaco", "bundle",
+    "diagnostic", "stage", "ir", "chip", "mlir", "parallel", "input", "dispatch", "config", "fold", "gpu", "llvm", "hsaco", "bundle",
     "dump", "tuning", "sample", "report", "options", "pipeline", "lib",
 ];
 #[rustfmt::skip]
@@ -52,6 +52,6 @@ fn no_import_runs_backwards() {
 #[test]
 fn one_that_did_would_be_found() {
     let mut order = MODULES.to_vec();
-    order.swap(2, 6);
+    order.swap(2, 7);
     assert!(backward_imports("src", "crate", &order).contains(&"dispatch/graph imports ir".to_owned()));
 }

@@ -66,7 +66,7 @@ pub fn fit(races: &[Race], start: &Table) -> Table {
                 + STIFFNESS * logs.iter().map(|log| log * log).sum::<f64>()
         };
         // Nudging each way in turn cancels the error of a one-sided difference.
-        let (here, nudge) = (loss(&logs), if step / batches % 2 == 0 { NUDGE } else { -NUDGE });
+        let (here, nudge) = (loss(&logs), if (step / batches).is_multiple_of(2) { NUDGE } else { -NUDGE });
         let slope = |number: usize| {
             let mut nudged = logs.clone();
             nudged[number] += nudge;

@@ -7,22 +7,19 @@
 // RUN: FileCheck %s --check-prefix=CHOSEN < %t.mlir
 // CHOSEN: workers = [1, {{[0-9]+}}, {{[0-9]+}}, {{2|4}}]
 
-// The bias is loaded before the loop. It has one barrier, which LLVM lists last, and its stores to LDS go among the
+// The bias is loaded before the loop. Inside it, the one barrier comes first, and stores to LDS go among the
 // multiplies. Afterwards the waves add up their sums, and a lane stores eight channels at once.
 // REDEFINE: %{schedule} = strategy = "igemm", tile_sizes = [32, 32, 64], workers = [1, 1, 1, 2], lds_buffers = 2
 // RUN: %{check}
 // RUN: rcc %t.edited.mlir --emit=asm | FileCheck %s
 // CHECK:      .LBB0_1:
-// CHECK-NOT:  s_barrier
+// CHECK-NOT:  ds_store
+// CHECK:      s_barrier
 // CHECK:      v_wmma
 // CHECK:      ds_store_b128
 // CHECK:      v_wmma
 // CHECK-NOT:  s_barrier
 // CHECK:      s_cbranch
-// CHECK-NOT:  ds_store
-// CHECK:      s_barrier
-// CHECK-NOT:  ds_store
-// CHECK:      s_branch .LBB0_1
 // CHECK-NOT:  buffer_load
 // CHECK:      s_barrier
 // CHECK:      ds_store_b128

@@ -52,7 +52,7 @@ pub(super) struct Instruction<'a> {
 }
 
 impl Instruction<'_> {
-    fn mnemonic(&self) -> &str {
+    pub fn mnemonic(&self) -> &str {
         self.operations[0].mnemonic
     }
 

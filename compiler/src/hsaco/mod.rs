@@ -1,15 +1,15 @@
 //! LLVM IR to an AMD code object, without starting another program.
 //!
 //! Each kernel is compiled on its own, so kernels can go in parallel, and then all are linked. A kernel
-//! passes through assembly, where its FMAs are ordered and its hazards are mended. Whatever would fail to load on the user's machine
-//! is an error here.
+//! passes through assembly, where its FMAs are paired and its hazards are mended. Whatever would fail to load on
+//! the user's machine is an error here.
 
 mod assemble;
-mod banks;
 mod hazards;
 mod inspect;
 mod link;
 mod listing;
+mod pairing;
 pub(crate) mod user;
 
 use std::ffi::c_void;
@@ -51,7 +51,7 @@ pub(crate) fn generate(
             .map_err(|error| error.to_string())?;
         let mut assembly = session.emit(module, machine)?;
         if assembly.contains("v_dual_fmac_f32") {
-            assembly = banks::balance(&assembly);
+            assembly = pairing::pair_fmas(&assembly);
         }
         let assembly = hazards::avoid(&assembly, kernel.chip);
         Ok(Code { object: assemble::assemble(session, machine, &assembly)?, assembly })

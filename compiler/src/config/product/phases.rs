@@ -136,12 +136,7 @@ fn is_only_masked(value: &Scalar, masks: &[&Condition], cuts: &[Cut]) -> bool {
 
 impl Operand {
     fn at_first_phase(&self, cut: &Cut) -> Self {
-        let (phase, mut axes) =
-            (self.axis_of(cut.phase).expect("a batch loop is an axis"), self.axes.clone());
-        axes.remove(phase);
-        let mut at = Index::loops(axes.iter().map(|axis| &axis.extent));
-        at.insert(phase, 0.into());
-        Self { value: self.value.at(&at), axes, ..self.clone() }
+        self.without_phase_axis(cut, self.axes.clone(), |_| {})
     }
 
     /// Joins the axes of a cut's phases and taps into one.
@@ -150,10 +145,16 @@ impl Operand {
         let mut axes = self.axes.clone();
         axes[tap] =
             Axis { terms: vec![(cut.tap, cut.count)], phase: Some(cut.phase), extent: cut.length.into() };
+        self.without_phase_axis(cut, axes, |at| (at[tap], at[phase]) = at[tap].div_mod(&cut.count.into()))
+    }
+
+    /// `adjust` gets the position along each of `axes`, in terms of those that are left. The phase is 0 in it.
+    fn without_phase_axis(&self, cut: &Cut, mut axes: Vec<Axis>, adjust: impl FnOnce(&mut [Index])) -> Self {
+        let phase = self.axis_of(cut.phase).expect("a batch loop is an axis");
         axes.remove(phase);
         let mut at = Index::loops(axes.iter().map(|axis| &axis.extent));
         at.insert(phase, 0.into());
-        (at[tap], at[phase]) = at[tap].div_mod(&cut.count.into());
+        adjust(&mut at);
         Self { value: self.value.at(&at), axes, ..self.clone() }
     }
 }

@@ -41,8 +41,10 @@ pub struct Costs {
     pub(crate) window_weight: f64,
     /// The weight of a step's other vector instructions.
     pub(crate) vector_weight: f64,
-    /// The share of the instructions counted for masks and addresses that a step really takes.
-    pub(crate) mask_weight: f64,
+    /// The vector instructions for each position that a step masks. LLVM shares many of them.
+    pub(crate) mask_ops: f64,
+    /// The vector instructions for each merged index that a step takes apart.
+    pub(crate) division_ops: f64,
     /// The vector instructions that any step takes.
     pub(crate) step_vector_ops: f64,
     /// The SIMD cycles that are lost for each instruction that does not use the SIMD.
@@ -93,6 +95,10 @@ pub struct Costs {
     pub(crate) barrier_cycles: f64,
     /// The cycles that a step waits for each group of reads that is not issued ahead.
     pub(crate) read_cycles: f64,
+    /// The share of a workgroup's time in LDS for those reads that each of its waves waits, since they all read at once.
+    pub(crate) read_queue_share: f64,
+    /// The share of a workgroup's time in L0 that each of its waves waits to issue its loads.
+    pub(crate) load_queue_share: f64,
     /// The cycles for which a wave idles after an instruction that does not use the SIMD.
     pub(crate) idle_cycles: f64,
     /// The share of its own time in LDS for which a wave idles.
@@ -142,6 +148,8 @@ pub struct Costs {
     pub(crate) register_spread: f64,
     /// The share of its work that the last workgroup on a core does alone.
     pub(crate) tail_share: f64,
+    /// The share of what a last round loses by not being full that remains, as workgroups drift apart.
+    pub(crate) partial_round_share: f64,
     /// The share of a wave's time that a core loses when its SIMDs get unequal numbers of waves.
     pub(crate) uneven_share: f64,
     /// The first workgroups all load at once, and the last all store. Nothing multiplies for this share of that time.

@@ -15,7 +15,7 @@ mod steps;
 mod tests;
 mod tiles;
 
-pub(crate) use cost::Demand;
+pub(crate) use cost::{Demand, Slack};
 pub(crate) use layout::Staging;
 pub(crate) use partial::{Problem, Request};
 pub(crate) use product::{GemmDim, Operand, Product};

@@ -118,7 +118,7 @@ impl Tiled {
         let refetched =
             costs.refetch_share * fetched_bytes + costs.spare_share * all_steps * self.step.spare_bytes;
         let dram_us = chip.dram_us(costs.dram_weight * self.dram_bytes + outgrown * refetched);
-        let peak_cycles = all_steps * self.step.multiply_cycles / f64::from(chip.cores * chip.simds_per_core);
+        let peak_cycles = self.step.peak_cycles(all_steps, chip);
         let per_core = (self.workgroups / f64::from(chip.cores)).ceil();
         let step = self.step_load(costs, resident.min(per_core));
         let core = Core {
@@ -139,7 +139,7 @@ impl Tiled {
     }
 
     fn vector_ops(&self, costs: &Costs) -> f64 {
-        self.step.vector_ops + costs.mask_weight * self.step.mask_ops
+        self.step.vector_ops + costs.mask_ops * self.step.masks + costs.division_ops * self.step.divisions
     }
 
     /// `together` workgroups share the core.
@@ -216,11 +216,16 @@ impl Core<'_> {
         // Workgroups drift apart, so each is replaced as it ends, and the last has no other to fill its waits.
         let each = self.round_cycles(together, chain, together == workgroups) / together;
         let tail = (self.round_cycles(1.0, chain, true) - each).max(0.0) * costs.tail_share;
+        // A last round that is not full has fewer workgroups to fill each other's waits.
+        let left = workgroups % together;
+        let partial =
+            if left > 0.0 { (self.round_cycles(left, chain, true) - left * each).max(0.0) } else { 0.0 };
         let waves = workgroups * tiled.waves / self.simds;
         let uneven =
             if together < workgroups { (waves.ceil() - waves) * self.of_wave(|it| it.simd) } else { 0.0 };
         workgroups * each
             + tail
+            + costs.partial_round_share * partial
             + costs.burst_share * self.burst_cycles(together)
             + costs.uneven_share * uneven
     }
@@ -281,7 +286,10 @@ impl Core<'_> {
         let (waves, on_simd) = (tiled.waves, (tiled.waves / self.simds).ceil());
         let own_waits = costs.idle_cycles * step.other
             + costs.lds_idle_share * step.lds
-            + costs.read_cycles * tiled.step.late_reads;
+            + costs.read_cycles * tiled.step.late_reads
+            + waves
+                * (costs.read_queue_share * tiled.step.late_read_cycles
+                    + costs.load_queue_share * step.memory);
         let multiplying = greatest([
             on_simd * step.simd + own_waits,
             waves * step.lds,

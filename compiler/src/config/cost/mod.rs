@@ -5,6 +5,7 @@
 
 mod attention;
 mod demand;
+mod stores;
 mod usage;
 
 use itertools::{Itertools, chain, izip};
@@ -61,35 +62,29 @@ impl Footprint {
     }
 }
 
-impl Tiling {
-    /// Whether the kernel's traffic to DRAM takes clearly less time than its multiplies.
-    pub fn is_bound_by_multiplies(&self, kernel: &Kernel, product: &Product, chip: &Chip) -> bool {
+/// What a tiled kernel has to spare, at a size that fills the chip.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slack {
+    /// The registers that it could hold besides its own, with all its workgroups on the chip at once. There are
+    /// none if they come in rounds.
+    pub spare_registers: usize,
+    /// Whether its traffic to DRAM takes clearly less time than its multiplies.
+    pub is_bound_by_multiplies: bool,
+}
+
+impl Slack {
+    pub fn of(kernel: &Kernel, product: &Product, tiling: &Tiling, chip: &Chip) -> Self {
         // On random layers, priorities by progress were modelled to gain about 2% below this, and to lose up to 15% above.
         const MOST_DRAM_SHARE: f64 = 0.9;
         let footprint = Footprint::of(kernel);
         let estimator = Estimator::new(product, &footprint, chip, LARGE_SIZE);
-        let steps = estimator.workgroups(self) * estimator.tiles(self, GemmDim::Reduction);
-        let cycles = steps * self.waves() as f64 * estimator.ideal_usage(self).step.multiply_cycles;
-        let multiply_us = chip.cycles_us(cycles / f64::from(chip.cores * chip.simds_per_core));
-        chip.dram_us(estimator.dram_bytes) < MOST_DRAM_SHARE * multiply_us
-    }
-
-    /// The registers that a kernel could hold besides its own, with all its workgroups on the chip at once.
-    /// There are none if they come in rounds.
-    pub fn spare_registers(&self, kernel: &Kernel, product: &Product, chip: &Chip) -> usize {
-        let footprint = Footprint::of(kernel);
-        let estimator = Estimator::new(product, &footprint, chip, LARGE_SIZE);
-        let (usage, per_core) =
-            (estimator.usage(self), (estimator.workgroups(self) / f64::from(chip.cores)).ceil());
-        let waves_per_simd = estimator.waves_per_simd(self, usage.registers);
-        if !estimator.fits(self, &usage)
-            || estimator.resident_workgroups(self, &usage, waves_per_simd) < per_core
-        {
-            return 0;
+        let usage = estimator.usage(tiling);
+        let steps = estimator.workgroups(tiling) * estimator.tiles(tiling, GemmDim::Reduction);
+        let multiply_us = chip.cycles_us(usage.step.peak_cycles(steps * tiling.waves() as f64, chip));
+        Self {
+            spare_registers: estimator.spare_registers(tiling, &usage),
+            is_bound_by_multiplies: chip.dram_us(estimator.dram_bytes) < MOST_DRAM_SHARE * multiply_us,
         }
-        let waves = (per_core * self.waves() as f64 / f64::from(chip.simds_per_core)).ceil();
-        let allowed = estimator.registers_for(self, waves as i64);
-        (allowed.min(usage.register_limit) - usage.registers - UNCOUNTED_REGISTERS).max(0) as usize
     }
 }
 
@@ -176,6 +171,17 @@ impl<'a> Estimator<'a> {
             .min(self.workgroups(tiling) * slices / f64::from(self.chip.cores));
         (is_alone && self.resident_workgroups(tiling, usage, 1) < wanted)
             .then(|| used - self.registers_for(tiling, 2))
+    }
+
+    fn spare_registers(&self, tiling: &Tiling, usage: &Usage) -> usize {
+        let per_core = (self.workgroups(tiling) / f64::from(self.chip.cores)).ceil();
+        let resident = self.resident_workgroups(tiling, usage, self.waves_per_simd(tiling, usage.registers));
+        if !self.fits(tiling, usage) || resident < per_core {
+            return 0;
+        }
+        let waves = (per_core * tiling.waves() as f64 / f64::from(self.chip.simds_per_core)).ceil();
+        let allowed = self.registers_for(tiling, waves as i64).min(usage.register_limit);
+        (allowed - usage.registers - UNCOUNTED_REGISTERS).max(0) as usize
     }
 
     fn fits(&self, tiling: &Tiling, usage: &Usage) -> bool {

@@ -4,8 +4,8 @@ use num_integer::{div_ceil, gcd};
 
 use super::Estimator;
 use super::demand::Multiplier;
-use crate::chip::Unit;
-use crate::config::layout::{Staging, Work, instructions_for};
+use crate::chip::{Chip, Unit};
+use crate::config::layout::{Staging, Work};
 use crate::config::product::GemmDim;
 use crate::config::schedule::{Feed, Gathering, Reads, Tiling};
 use crate::ir::Element;
@@ -38,13 +38,16 @@ pub(super) struct Step {
     /// The part of `multiply_cycles` in which FMAs or dot products read a window.
     pub window_cycles: f64,
     pub vector_ops: f64,
-    pub mask_ops: f64,
+    /// See [`Work::masks`] and [`Work::divisions`].
+    pub masks: f64,
+    pub divisions: f64,
     pub lds_instructions: f64,
     pub lds_read_cycles: f64,
     pub lds_store_cycles: f64,
     pub conflict_cycles: f64,
-    /// The groups of reads from LDS that are not issued ahead of their use.
+    /// The groups of reads from LDS that are not issued ahead of their use, and their part of `lds_read_cycles`.
     pub late_reads: f64,
+    pub late_read_cycles: f64,
     pub loads: f64,
     /// The cache lines that the loads touch.
     pub lines: f64,
@@ -69,6 +72,13 @@ pub(super) struct Ends {
     pub stored_lines: f64,
 }
 
+impl Step {
+    /// The time of `count` such steps, if every SIMD of the chip multiplies at its peak rate.
+    pub fn peak_cycles(&self, count: f64, chip: &Chip) -> f64 {
+        count * self.multiply_cycles / f64::from(chip.cores * chip.simds_per_core)
+    }
+}
+
 impl Usage {
     pub fn registers_with(&self, buffers: i64) -> i64 {
         self.registers + REGISTERS_PER_BUFFER * (buffers - 1)
@@ -82,10 +92,12 @@ impl Usage {
 impl Estimator<'_> {
     pub fn usage(&self, tiling: &Tiling) -> Usage {
         let plans = [0, 1].map(|n| Staging::plan(self.product, n, tiling));
-        self.usage_with(tiling, plans.map(|plan| (plan.work, plan.bytes())))
+        let mut usage = self.usage_with(tiling, plans.map(|plan| (plan.work, plan.bytes())));
+        usage.ends.stored_lines = usage.ends.stores * self.lines_per_store(tiling);
+        usage
     }
 
-    /// The usage if LDS had no bank conflicts, which is quicker to compute.
+    /// The usage if LDS had no bank conflicts and the stores were usual ones, which is quicker to compute.
     pub fn sketched_usage(&self, tiling: &Tiling) -> Usage {
         self.usage_with(tiling, [0, 1].map(|n| Staging::sketch(self.product, n, tiling)))
     }
@@ -105,7 +117,8 @@ impl Estimator<'_> {
                 lds_dwords: loads * 4.0,
                 lds_conflicts: 0.0,
                 vector_ops: loads * (2.0 + prologue_ops * 16.0 / self.product.element.bytes() as f64),
-                mask_ops: 0.0,
+                masks: 0.0,
+                divisions: 0.0,
                 setup_ops: loads * 8.0,
                 registers: loads * 4.0,
                 mask_registers: loads,
@@ -131,6 +144,12 @@ impl Estimator<'_> {
         let multiply_cycles = multiplies * peak_cycles;
         let reads_window = !tiling.multiply.is_matrix() && tiling.depths_read_together(self.product) > 1;
         let groups = depth / tiling.depths_read_together(self.product) as f64;
+        // Nothing is read ahead across the end of a loop.
+        let late_reads = match tiling.feed(self.product) {
+            Feed::Late => groups,
+            _ => depth / tiling.unrolled_depths(self.product) as f64,
+        };
+        let lds_read_cycles = depth * reads.dwords * tiling.lds_cycles_per_dword();
         let used_bytes = tiling.unpadded_bytes(self.product).map(|bytes| bytes as f64).iter().sum::<f64>()
             / tiling.waves() as f64;
         let step = Step {
@@ -138,12 +157,14 @@ impl Estimator<'_> {
             unpaired_cycles: multiplies * unpaired_cycles,
             window_cycles: if reads_window { multiply_cycles } else { 0.0 },
             vector_ops: depth * reads.conversions + copy.vector_ops,
-            mask_ops: copy.mask_ops,
+            masks: copy.masks,
+            divisions: copy.divisions,
             lds_instructions: depth * reads.instructions + copy.lds_stores,
-            lds_read_cycles: depth * reads.dwords * tiling.lds_cycles_per_dword(),
+            lds_read_cycles,
             lds_store_cycles: (copy.lds_dwords + copy.lds_stores) * tiling.lds_cycles_per_dword(),
             conflict_cycles: copy.lds_conflicts,
-            late_reads: if tiling.feed(self.product) == Feed::Late { groups } else { 0.0 },
+            late_reads,
+            late_read_cycles: lds_read_cycles * late_reads / groups,
             loads: copy.loads,
             lines: copy.lines,
             fetched_bytes: copy.fetched_bytes,
@@ -189,7 +210,7 @@ impl Estimator<'_> {
             None => (0.0, 0.0),
         };
         let points = sums / (tiling.depth_workers() * self.product.sums_per_output()) as f64;
-        let stores = points * self.patch_outputs() / self.store_run(tiling);
+        let stores = points * self.stores_per_point(tiling);
         Ends {
             setup_ops: copy.setup_ops,
             sums,
@@ -197,43 +218,7 @@ impl Estimator<'_> {
             exchange_cycles: lds_dwords * tiling.lds_cycles_per_dword(),
             epilogue_ops: points * self.footprint.epilogue_ops,
             stores,
-            stored_lines: stores * self.lines_per_store(tiling),
-        }
-    }
-
-    fn patch_outputs(&self) -> f64 {
-        self.product.winograd.as_ref().map_or(1.0, |it| it.outputs() as f64)
-    }
-
-    /// The outputs that one store instruction writes.
-    fn store_run(&self, tiling: &Tiling) -> f64 {
-        let product = self.product;
-        let Some(dim) = product.fastest_dim(&GemmDim::PARALLEL) else { return 1.0 };
-        let owned = match (tiling.multiply.is_matrix(), dim) {
-            (true, GemmDim::Rows) => tiling.row_run(product),
-            (true, _) => 1,
-            (false, _) => tiling.run(product, dim),
-        };
-        let mut contiguous = 1;
-        for number in product.loops_of(dim).into_iter().rev() {
-            let factor = product.loops[number].extent.divisor();
-            contiguous *= gcd(factor, tiling.tile[number]);
-            if factor != tiling.tile[number] {
-                break;
-            }
-        }
-        let run = gcd(contiguous, Gathering::of(product, tiling).map_or(owned, |it| gcd(owned, it.run)));
-        let fastest_phase = product.cuts().iter().find(|cut| product.loops[cut.phase].output_stride == 1);
-        let run = run * fastest_phase.map_or(1, |cut| tiling.tile[cut.phase]);
-        run as f64
-            / instructions_for(run * (self.footprint.output_bytes / self.patch_outputs()) as i64).max(1)
-                as f64
-    }
-
-    fn lines_per_store(&self, tiling: &Tiling) -> f64 {
-        match self.product.fastest_dim(&GemmDim::PARALLEL) {
-            Some(GemmDim::Rows) if tiling.multiply.is_matrix() => tiling.multiply.n.into(),
-            _ => tiling.wave_size as f64 / 4.0,
+            stored_lines: stores * self.usual_lines_per_store(tiling),
         }
     }
 

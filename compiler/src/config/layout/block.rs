@@ -10,8 +10,8 @@ use super::{Deal, SLOT_BYTES, Tile};
 
 const MAX_BLOCK_ELEMENTS: i64 = 200;
 /// The vector instructions that it takes to mask one position, and to take one merged index apart.
-const COMPARISON_OPS: i64 = 5;
-const DIVISION_OPS: i64 = 11;
+const COMPARISON_OPS: f64 = 5.0;
+const DIVISION_OPS: f64 = 11.0;
 
 /// What one thread does to copy its share of a tile.
 #[derive(Clone, Copy, Debug)]
@@ -29,8 +29,10 @@ pub(crate) struct Work {
     pub lds_conflicts: f64,
     /// The vector instructions that move or compute elements.
     pub vector_ops: f64,
-    /// The vector instructions for masks and addresses in each step. This is a guess, since LLVM shares many of them.
-    pub mask_ops: f64,
+    /// The positions whose masks and addresses are computed again in each step.
+    pub masks: f64,
+    /// The merged indices that are taken apart again in each step. It is a guess until the blocks are dealt.
+    pub divisions: f64,
     /// The vector instructions that run once, before the first step.
     pub setup_ops: f64,
     /// The registers that the loads fill.
@@ -52,7 +54,8 @@ impl Add for Work {
             lds_dwords: self.lds_dwords + other.lds_dwords,
             lds_conflicts: self.lds_conflicts + other.lds_conflicts,
             vector_ops: self.vector_ops + other.vector_ops,
-            mask_ops: self.mask_ops + other.mask_ops,
+            masks: self.masks + other.masks,
+            divisions: self.divisions + other.divisions,
             setup_ops: self.setup_ops + other.setup_ops,
             registers: self.registers + other.registers,
             mask_registers: self.mask_registers + other.mask_registers,
@@ -61,14 +64,10 @@ impl Add for Work {
 }
 
 impl Work {
-    pub(super) fn dealt(self, deal: &Deal) -> Self {
-        Self { setup_ops: self.setup_ops + deal.vector_ops() as f64, ..self }
-    }
-
     /// A rough total, by which blocks are compared.
     pub(super) fn cost(&self, vector_weight: f64) -> f64 {
         let instructions = 2.0 * (self.loads + self.lds_stores)
-            + (self.vector_ops + self.mask_ops) * vector_weight
+            + (self.vector_ops + mask_ops(self.masks, self.divisions)) * vector_weight
             + self.setup_ops;
         instructions
             + self.lines
@@ -140,6 +139,11 @@ impl Tile<'_> {
         self.periods[axis] % length == 0
     }
 
+    /// The positions of a block along an axis that need a mask and an address of their own.
+    fn positions(&self, block: &[i64], axis: usize) -> i64 {
+        if self.is_regular(axis, block[axis]) { 1 } else { block[axis] }
+    }
+
     /// How many elements of a box lie side by side in global memory.
     fn contiguous(&self, lengths: &[i64], is_usable: impl Fn(usize) -> bool) -> i64 {
         let mut run = 1;
@@ -171,8 +175,8 @@ impl Tile<'_> {
             self.element_bytes < 4 && lds_bytes > self.element_bytes && (run == 1 || self.is_transposed());
         let shuffles = if is_shuffled { elements * (4 - self.element_bytes) / 4 } else { 0 };
 
-        let (mask_ops, mask_registers) = self.masking(block);
-        let repeated_ops = if self.changes_with_steps { mask_ops } else { 0 };
+        let [masks, divisions, mask_registers] = self.masking(block).map(|count| rounds * count as f64);
+        let repeats = f64::from(self.changes_with_steps.contains(&true));
         Work {
             loads: rounds * loads as f64,
             lines: busy_rounds * loads as f64,
@@ -182,11 +186,25 @@ impl Tile<'_> {
             lds_dwords: busy_rounds * (lds_stores * div_ceil(lds_bytes, 4)) as f64,
             lds_conflicts: 0.0,
             vector_ops: rounds * shuffles as f64 + busy_rounds * elements as f64 * self.prologue_ops,
-            mask_ops: rounds * repeated_ops as f64,
-            setup_ops: rounds * mask_ops as f64,
+            masks: repeats * masks,
+            divisions: repeats * divisions,
+            setup_ops: mask_ops(masks, divisions),
             registers: rounds * load_registers as f64 + 2.0,
-            mask_registers: rounds * mask_registers as f64,
+            mask_registers,
         }
+    }
+
+    /// Adds what depends on the deal. An index that all lanes share is divided on the scalar unit, and a tile that
+    /// ends where a row does needs no division.
+    pub(super) fn dealt(&self, work: Work, block: &[i64], deal: &Deal) -> Work {
+        let is_divided = |&axis: &usize| {
+            self.changes_with_steps[axis]
+                && self.accesses[axis].is_merged
+                && self.periods[axis] % self.spans[axis] != 0
+        };
+        let divided = (0..block.len()).filter(is_divided);
+        let divisions: i64 = divided.map(|axis| self.positions(block, axis) * deal.lane_places(axis)).sum();
+        Work { divisions: divisions as f64, setup_ops: work.setup_ops + deal.vector_ops() as f64, ..work }
     }
 
     /// The widest store that the elements of a block can share in LDS.
@@ -207,23 +225,27 @@ impl Tile<'_> {
         self.in_memory.first().copied() != in_lds
     }
 
-    /// The instructions and registers that a block's masks and addresses take.
+    /// The masks and the divisions that a block needs, and the registers that they take.
     ///
     /// Each irregular position needs its own comparisons. Along the packed axis it needs its own divisions
     /// too, unless they fold at compile time. Divisions along other axes are done before the first step.
-    fn masking(&self, block: &[i64]) -> (i64, i64) {
+    fn masking(&self, block: &[i64]) -> [i64; 3] {
         if self.accesses.iter().all(|access| access.period == 0) {
-            return (0, 0);
+            return [0; 3];
         }
-        let along = |axis: usize| if self.is_regular(axis, block[axis]) { 1 } else { block[axis] };
+        let along = |axis: usize| self.positions(block, axis);
         let positions: i64 = (0..block.len()).map(along).product();
         let divides = |&axis: &usize| {
             let folds = self.is_whole_reduction && block[axis] == self.spans[axis];
             (1..8).contains(&self.periods[axis]) && !folds
         };
         let divisions = self.packed_axis.filter(divides).map_or(0, along);
-        (COMPARISON_OPS * positions + DIVISION_OPS * divisions, 1 + positions.min(along(0).max(8)))
+        [positions, divisions, 1 + positions.min(along(0).max(8))]
     }
+}
+
+fn mask_ops(masks: f64, divisions: f64) -> f64 {
+    COMPARISON_OPS * masks + DIVISION_OPS * divisions
 }
 
 /// How many instructions it takes to move this many contiguous bytes.

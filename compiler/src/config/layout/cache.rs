@@ -42,12 +42,7 @@ impl Tile<'_> {
             }
         }
         offsets.truncate(wave);
-        offsets.sort_unstable();
-        // The further apart two lanes are, the more likely it is that a cache line ends between them.
-        let (line, alignment) = (CACHE_LINE_BYTES / self.element_bytes, self.alignment());
-        let gaps = offsets.iter().map(|offset| offset.div_euclid(alignment)).tuple_windows();
-        let crossed: i64 = gaps.map(|(a, b)| b.saturating_sub(a).saturating_mul(alignment).min(line)).sum();
-        1.0 + crossed as f64 / line as f64
+        expected_lines(offsets, CACHE_LINE_BYTES / self.element_bytes, self.alignment())
     }
 
     /// The alignment of every row of every tile, in elements. It is at most a cache line.
@@ -59,4 +54,13 @@ impl Tile<'_> {
             });
         steps.fold(CACHE_LINE_BYTES / self.element_bytes, |line, step| gcd(line, step % line))
     }
+}
+
+/// The cache lines that some lanes can expect to touch, given their offsets from a multiple of `alignment`. The
+/// further apart two lanes are, the more likely it is that a line ends between them. All sizes are in elements.
+pub(in crate::config) fn expected_lines(mut offsets: Vec<i64>, line: i64, alignment: i64) -> f64 {
+    offsets.sort_unstable();
+    let gaps = offsets.iter().map(|offset| offset.div_euclid(alignment)).tuple_windows();
+    let crossed: i64 = gaps.map(|(a, b)| b.saturating_sub(a).saturating_mul(alignment).min(line)).sum();
+    1.0 + crossed as f64 / line as f64
 }

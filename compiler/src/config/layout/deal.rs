@@ -59,6 +59,14 @@ impl Deal {
         self.rounds_in_box() * OPS_PER_AXIS * self.in_box.iter().filter(|&&size| size > 1).count() as i64
     }
 
+    /// How many places a thread has along an axis, over all its rounds. None counts if all lanes share them.
+    pub(super) fn lane_places(&self, axis: usize) -> i64 {
+        match self.in_box[axis] {
+            1 => 0,
+            size => div_ceil(self.counts[axis], size) * self.rounds_in_box(),
+        }
+    }
+
     fn place(&self, number: &Index) -> Vec<Index> {
         let axes = self.order.iter().filter(|&&axis| self.in_box[axis] > 1).collect_vec();
         let digits = number.delinearize(&axes.iter().map(|&&axis| self.in_box[axis].into()).collect_vec());

@@ -18,6 +18,7 @@ use num_integer::gcd;
 
 pub(crate) use block::Work;
 pub(super) use block::instructions_for;
+pub(super) use cache::expected_lines;
 
 use self::deal::Deal;
 use self::lds::Layout;
@@ -48,7 +49,7 @@ impl Staging {
             let traffic = [&reads, &tile.stores(&block, &deal, &work)];
             let layout = Layout::new(&tile, &block, &traffic);
             let lds_conflicts = traffic.iter().map(|it| layout.cycles(it) - it.ideal_cycles).sum();
-            let work = Work { lds_conflicts, ..work.dealt(&deal) };
+            let work = Work { lds_conflicts, ..tile.dealt(work, &block, &deal) };
             Self { block, deal, work, layout }
         });
         let cost = |plan: &Self| plan.work.cost(tile.vector_weight);
@@ -61,7 +62,7 @@ impl Staging {
         let tile = Tile::new(product, operand, tiling);
         let (work, block) = tile.best_blocks(1).remove(0);
         (
-            work.dealt(&tile.deal(&block)),
+            tile.dealt(work, &block, &tile.deal(&block)),
             tile.extents(&block).into_iter().fold(tile.element_bytes, i64::saturating_mul),
         )
     }
@@ -94,8 +95,8 @@ struct Tile<'a> {
     pack: i64,
     element_bytes: i64,
     is_whole_reduction: bool,
-    /// Whether the tile's masks and addresses must be computed again in each step.
-    changes_with_steps: bool,
+    /// For each axis, whether masks and addresses along it must be computed again in each step.
+    changes_with_steps: Vec<bool>,
     /// Set if threads apply Winograd's transform as they copy. Each block then holds all of the first axis,
     /// which is left out of `in_memory`.
     winograd: Option<&'a Winograd>,
@@ -131,7 +132,8 @@ impl<'a> Tile<'a> {
             changes_with_steps: axes
                 .iter()
                 .zip(accesses)
-                .any(|(axis, access)| access.period != 0 && axis.terms.iter().any(steps)),
+                .map(|(axis, access)| access.period != 0 && axis.terms.iter().any(steps))
+                .collect(),
             periods: axes
                 .iter()
                 .zip(accesses)

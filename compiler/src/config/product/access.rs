@@ -18,6 +18,8 @@ pub(crate) struct AxisAccess {
     /// An aligned run of positions whose length divides this has evenly spaced addresses and a single mask.
     /// If it is 0, that is true of any run.
     pub period: i64,
+    /// Whether it joins several dimensions of a tensor, so that a position must be divided to find its address.
+    pub is_merged: bool,
     /// A number that divides the extent.
     pub extent_factor: i64,
 }
@@ -28,10 +30,19 @@ impl AxisAccess {
             let address = strides::moving_address(&operand.value, number);
             (0..=PROBED_POSITIONS).map(|position| strides::offset(&address, number, position)).collect()
         };
-        let access = |(number, axis): (usize, &Axis)| Self {
-            offsets: offsets(LoopId(number)),
-            period: [0, 16, 8, 4, 2].into_iter().find(|&run| is_regular(operand, number, run)).unwrap_or(1),
-            extent_factor: axis.extent.divisor(),
+        let access = |(number, axis): (usize, &Axis)| {
+            let offsets: Vec<i64> = offsets(LoopId(number));
+            let mut positions = 0..axis.extent.typical().min(PROBED_POSITIONS);
+            Self {
+                is_merged: !axis.is_window()
+                    && positions.any(|it| offsets[it as usize] != offsets[1].wrapping_mul(it)),
+                offsets,
+                period: [0, 16, 8, 4, 2]
+                    .into_iter()
+                    .find(|&run| is_regular(operand, number, run))
+                    .unwrap_or(1),
+                extent_factor: axis.extent.divisor(),
+            }
         };
         operand.axes.iter().enumerate().map(access).collect()
     }

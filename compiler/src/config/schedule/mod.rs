@@ -7,6 +7,7 @@ mod gathering;
 mod reads;
 mod thread_tile;
 mod tiling;
+mod unroll;
 
 use std::sync::Arc;
 

@@ -20,7 +20,7 @@ use super::dies::Dies;
 use super::emit::{Emitter, Priority};
 use super::point::Point;
 use crate::chip::Chip;
-use crate::config::{GemmDim, Product, Staging, ThreadTile, TilePoint, Tiling};
+use crate::config::{GemmDim, Product, Slack, Staging, ThreadTile, TilePoint, Tiling};
 use crate::ir::{Condition, Index, Kernel, LoopId, Reduction, Scalar, Shared, Store};
 
 /// The registers that the epilogue's loads may fill: about what the main loop's operands have freed.
@@ -34,17 +34,13 @@ pub(super) struct Tiled {
     reduction: Shared<Reduction>,
     slice_count: Index,
     dies: i64,
-    /// The registers that can hold the epilogue's loads during the main loop. There are none if workgroups
-    /// run in several rounds, since they then hide each other's waits.
-    spare_registers: usize,
-    is_bound_by_multiplies: bool,
+    slack: Slack,
 }
 
 impl Tiled {
     pub fn new(kernel: &Kernel, product: &Arc<Product>, tiling: &Tiling, chip: &Chip) -> Self {
         let stagings = [0, 1].map(|operand| Staging::plan(product, operand, tiling));
         let (reduction, slice_count) = (kernel.reduction().expect("it has a product"), kernel.slice_count());
-        let spare_registers = tiling.spare_registers(kernel, product, chip);
         Self {
             product: product.clone(),
             tiling: tiling.clone(),
@@ -52,8 +48,7 @@ impl Tiled {
             reduction,
             slice_count,
             dies: chip.dies.into(),
-            spare_registers,
-            is_bound_by_multiplies: tiling.is_bound_by_multiplies(kernel, product, chip),
+            slack: Slack::of(kernel, product, tiling, chip),
         }
     }
 
@@ -148,7 +143,7 @@ impl Tiled {
             .collect_vec();
         let (stores, mut started) = (self.stores(kernel, &results, &origin, &slice), None);
         let sums = self.reduce(e, &multiplier, &origin, &slice, thread, &mut || {
-            started = e.start_stores(&stores, self.spare_registers);
+            started = e.start_stores(&stores, self.slack.spare_registers);
         });
         let mut sums = multiplier.results(&sums);
         if self.product.winograd.is_some() {

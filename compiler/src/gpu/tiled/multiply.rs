@@ -38,20 +38,15 @@ pub(super) struct Multiplier<'a, 'b, 'c> {
     thread_tile: &'a ThreadTile<'a>,
     /// The multiply steps along the batch, the rows and the columns.
     repeats: [i64; 3],
-    /// The reduction's loops from slowest to fastest, with the multiply steps along each.
+    /// See [`Tiling::depth_loops`](crate::config::Tiling::depth_loops).
     depth: Vec<(usize, i64)>,
 }
 
 impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
     pub fn new(e: &'a Emitter<'b, 'c>, tiled: &'a Tiled, thread_tile: &'a ThreadTile<'a>) -> Self {
         let Tiled { product, tiling, .. } = tiled;
-        let width = |number| if product.packed_loop == Some(number) { tiling.packed_width() } else { 1 };
-        // Taps are fastest, so that one read serves several of them.
-        let numbers =
-            product.loops_of(GemmDim::Reduction).into_iter().sorted_by_key(|&number| product.slides(number));
-        let depth = numbers.map(|number| (number, tiling.tile[number] / width(number)));
         let repeats = GemmDim::PARALLEL.map(|dim| tiling.repeats(product, dim));
-        Self { e, tiled, thread_tile, repeats, depth: depth.collect() }
+        Self { e, tiled, thread_tile, repeats, depth: tiling.depth_loops(product) }
     }
 
     pub fn zeros(&self) -> Vec<Value> {
@@ -89,8 +84,9 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
         buffer: &Index,
         meanwhile: &mut dyn FnMut(Portion),
     ) -> Vec<Value> {
-        let (unrolled, total) = (self.unrolled(), self.depth.iter().map(|(_, steps)| steps).product::<i64>());
         let Tiled { product, tiling, .. } = self.tiled;
+        let total = self.depth.iter().map(|(_, steps)| steps).product::<i64>();
+        let unrolled = tiling.unrolled_depths(product);
         let (round, parts) = (Index::variable(Variable::Step(1), total / unrolled), self.parts());
         if unrolled < total {
             meanwhile(Portion::ALL);
@@ -199,33 +195,6 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
             sum[across] = strip * width + n;
             sum
         })
-    }
-
-    /// How many multiply steps of depth to unroll. The fastest loops are unrolled as far as a budget allows,
-    /// and then a divisor of the next loop. The budget limits compile time.
-    fn unrolled(&self) -> i64 {
-        let multiply = self.tiled.tiling.multiply;
-        let budget = match multiply.unit {
-            Unit::Wmma | Unit::Mfma => 144,
-            // LLVM regroups long chains of integer sums, and then holds all their operands at once.
-            Unit::Fma if !multiply.accumulator.is_float() => 128,
-            Unit::Dot | Unit::Fma => 640,
-        };
-        // Which multiplies a phase leaves out must be known while compiling.
-        let is_cut = |number: usize| self.tiled.product.cuts().iter().any(|cut| cut.tap == number);
-        let least = self.depth.iter().skip_while(|it| !is_cut(it.0)).map(|it| it.1).product::<i64>();
-        let sums = self.repeats.iter().product::<i64>() as f64 * self.tiled.product.density();
-        let limit = ((f64::from(budget) / sums) as i64).max(least);
-        let mut unrolled = 1;
-        for &(_, steps) in self.depth.iter().rev() {
-            let fitting =
-                (1..=steps).rfind(|part| steps % part == 0 && unrolled * part <= limit).unwrap_or(1);
-            unrolled *= fitting;
-            if fitting < steps {
-                break;
-            }
-        }
-        unrolled
     }
 
     fn multiply(&self, sums: &mut [Value], fragments: &[Fragments; 2], depths: &[Index], portion: Portion) {

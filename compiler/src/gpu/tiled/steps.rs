@@ -85,7 +85,7 @@ impl Tiled {
     /// better that they finish apart, so that the stores of one overlap the multiplies of the next.
     fn prioritise_by_progress(&self, e: &Emitter, step: &Index, count: &Index) {
         e.set_priority(Priority::Late);
-        if !self.is_bound_by_multiplies || count.range().max < FEWEST_PRIORITISED_STEPS {
+        if !self.slack.is_bound_by_multiplies || count.range().max < FEWEST_PRIORITISED_STEPS {
             return;
         }
         // Other ends, from a third to 85%, were modelled within 0.3% of these.

@@ -50,6 +50,7 @@ pub(crate) fn generate(
             .run_passes(PASSES, machine, PassBuilderOptions::create())
             .map_err(|error| error.to_string())?;
         let mut assembly = session.emit(module, machine)?;
+        // One pair from LLVM proves that the chip, the wave size and the register mode all allow pairs.
         if assembly.contains("v_dual_fmac_f32") {
             assembly = pairing::pair_fmas(&assembly);
         }

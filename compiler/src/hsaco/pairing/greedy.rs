@@ -10,11 +10,11 @@ use super::issue::{BANKS, Banks, Fma, Issue, bank};
 
 /// Each instruction is chosen from this many FMAs, which keeps the time linear in the length of a run.
 const CHOICES: usize = 128;
-/// One half of it is among this many of the most urgent.
+/// One FMA of each pair is among this many of the most urgent.
 const FIRST_CHOICES: usize = 12;
 /// A wait is issued once fewer FMAs than this are left before it, so that those can pair with the ones after it.
 const FEWEST_BEFORE_WAIT: usize = 16;
-/// The cycles before a sum can take its next term.
+/// The cycles from one FMA until the next can use its sum, on RDNA3.
 const LATENCY: i32 = 5;
 
 // What speaks against a choice. These weights gave the fewest cycles on the kernels of 45 random layers.

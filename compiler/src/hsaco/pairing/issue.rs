@@ -21,6 +21,7 @@ pub(super) struct Fma {
 }
 
 impl Fma {
+    /// There is none if a factor is a scalar register or a constant.
     fn of(operation: &Operation) -> Option<Self> {
         let is_fma = matches!(operation.mnemonic, "v_dual_fmac_f32" | "v_fmac_f32_e32");
         let register = |at| u8::try_from(operation.registers(at).next()?).ok();
@@ -98,7 +99,7 @@ impl Banks {
         issues.fold(self, Self::after)
     }
 
-    /// The banks that have read ahead.
+    /// How many banks have read ahead.
     pub fn lead(&self) -> i32 {
         self.ahead.iter().sum()
     }

@@ -1,7 +1,7 @@
 //! Pairs FMAs for dual issue, and orders the pairs so that they read the four register banks evenly.
 //!
 //! LLVM chooses registers without regard to the banks, and never swaps an FMA's factors to make a pair. Only here are
-//! the registers' numbers known. Each sum still takes its terms in the same order, so no result changes by a bit.
+//! the registers' numbers known. Each sum still takes its terms in the same order, so it is rounded the same.
 
 mod greedy;
 mod issue;
@@ -21,7 +21,8 @@ const TRANSCENDENTALS: [&str; 7] = ["v_rcp", "v_rsq", "v_sqrt", "v_exp", "v_log"
 /// The most instructions that an `s_delay_alu` can look back over.
 const LONGEST_DELAY: usize = 4;
 
-/// The kernel must be one whose waves can issue pairs.
+/// Rewrites each run of FMAs that can be made to hold the banks for fewer cycles. The kernel's waves must be able to
+/// issue pairs.
 pub(super) fn pair_fmas(assembly: &str) -> String {
     let (listing, old) = (Listing::parse(assembly), assembly.lines().collect_vec());
     let mut lines = old.iter().map(|&line| Some(line.to_owned())).collect_vec();
@@ -50,9 +51,16 @@ enum Step<'a> {
 
 impl<'a> Step<'a> {
     fn of(instruction: &Instruction, line: &'a str) -> Option<Self> {
-        let is_wait = LOAD_WAITS.contains(&instruction.mnemonic());
-        if is_wait { Some(Self::Wait(line)) } else { Issue::of(instruction).map(Self::Issue) }
+        if is_load_wait(instruction) {
+            Some(Self::Wait(line))
+        } else {
+            Issue::of(instruction).map(Self::Issue)
+        }
     }
+}
+
+fn is_load_wait(instruction: &Instruction) -> bool {
+    LOAD_WAITS.contains(&instruction.mnemonic())
 }
 
 fn issues(steps: &[Step]) -> impl Iterator<Item = Issue> {
@@ -78,14 +86,15 @@ fn run_at<'l, 'a>(listing: &'l Listing<'a>, start: usize) -> &'l [Instruction<'a
                 break;
             }
             length = number + 1;
-        } else if Step::of(it, "").is_none() && !it.is("s_delay_alu") {
+        } else if !is_load_wait(it) && !it.is("s_delay_alu") {
             break;
         }
     }
     &rest[..length]
 }
 
-/// Each use of a recent sum gets a hint, by which the SIMD can run another wave instead of stalling.
+/// Each use of a recent sum gets a hint, by which the SIMD can run another wave instead of stalling. These replace
+/// LLVM's hints, which no result depends on.
 fn text(steps: &[Step]) -> String {
     let (mut lines, mut earlier) = (Vec::new(), Vec::<Issue>::new());
     for step in steps {

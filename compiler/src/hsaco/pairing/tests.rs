@@ -57,6 +57,11 @@ fn random_runs_keep_their_terms_and_make_only_legal_pairs() {
         for number in 0..rng.usize(1..300) {
             lines.push(match rng.u8(..12) {
                 0 => format!("\ts_waitcnt lgkmcnt({number})"),
+                1 => "\ts_delay_alu instid0(VALU_DEP_2)".to_owned(),
+                2 => format!(
+                    "\tv_dual_fmac_f32 v{}, v0, v2 :: v_dual_fmac_f32 v71, v1, v3",
+                    2 * rng.u8(32..40)
+                ),
                 _ => single(rng.u8(sums.clone()), rng.u8(factors), rng.u8(factors)),
             });
         }
@@ -85,9 +90,16 @@ fn random_runs_keep_their_terms_and_make_only_legal_pairs() {
 #[test]
 fn nothing_crosses_a_label_or_any_other_instruction() {
     let [first, second] = [0..7, 7..16].map(|half| outer_product()[half].join("\n"));
-    for between in
-        [".LBB0_1:", "\tds_load_b32 v4, v90", "\ts_waitcnt_depctr 0xfff", "\tv_add_f32_e32 v4, v32, v46"]
-    {
+    for between in [
+        ".LBB0_1:",
+        "\tds_load_b32 v4, v90",
+        "\ts_waitcnt_depctr 0xfff",
+        "\tv_add_f32_e32 v4, v32, v46",
+        "\tv_fmac_f32_e32 v32, s0, v4",
+        "\tv_fmac_f32_e32 v32, 0x40490fdb, v4",
+        "\tv_fmac_f32_dpp v32, v0, v4 row_shr:1 row_mask:0xf bank_mask:0xf",
+        "\tv_dual_fmac_f32 v32, v0, v4 :: v_dual_mov_b32 v5, v1",
+    ] {
         let paired = pair_fmas(&format!("{first}\n{between}\n{second}"));
         let (before, after) = paired.split_once(between).expect("it is kept as it was");
         assert_eq!((terms(before), terms(after)), (terms(&first), terms(&second)), "{paired}");

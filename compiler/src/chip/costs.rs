@@ -148,7 +148,7 @@ pub struct Costs {
     pub(crate) register_spread: f64,
     /// The share of its work that the last workgroup on a core does alone.
     pub(crate) tail_share: f64,
-    /// The share of what a last round loses by not being full that remains, as workgroups drift apart.
+    /// A last round that is not full fills its waits worse. This share of that loss counts.
     pub(crate) partial_round_share: f64,
     /// The share of a wave's time that a core loses when its SIMDs get unequal numbers of waves.
     pub(crate) uneven_share: f64,

@@ -1,6 +1,5 @@
 //! How wide a tiling's stores to global memory are, and how many cache lines each touches.
 
-use itertools::izip;
 use num_integer::gcd;
 
 use super::Estimator;
@@ -31,16 +30,20 @@ impl Estimator<'_> {
     pub(super) fn lines_per_store(&self, tiling: &Tiling) -> f64 {
         let (loops, thread) = (&self.product.loops, Index::variable(Variable::Thread, tiling.threads()));
         let place = ThreadTile::new(self.product, tiling, &thread).place(&[0; 3].map(Index::from), &0.into());
+        // The points of Winograd's method are added up before a store, so their loop moves no address.
+        let first = usize::from(self.product.winograd.is_some());
+        let moving = (first..loops.len()).filter(|&number| self.extents[number] > 1);
         let offset = |lane: i64| {
-            let terms = izip!(loops, &place.in_tile)
-                .map(|(each, at)| at.evaluate(&mut |_| lane).wrapping_mul(each.output_stride));
+            let terms = moving.clone().map(|number| {
+                place.in_tile[number].evaluate(&mut |_| lane).wrapping_mul(loops[number].output_stride)
+            });
             terms.fold(0, i64::wrapping_add)
         };
         let line = (STORED_LINE_BYTES / self.output_bytes()).max(1);
-        let moves = izip!(0.., loops, &tiling.tile).map(|(number, each, &size)| match each.output_stride {
+        let moves = moving.clone().map(|number| match loops[number].output_stride {
             stride if stride >= line => stride,
             _ if tiling.holds_whole(self.product, number) => 0,
-            stride => stride * size,
+            stride => stride * tiling.tile[number],
         });
         let alignment = moves.fold(line, |alignment, step| gcd(alignment, step % line));
         expected_lines((0..tiling.wave_size.min(tiling.threads())).map(offset).collect(), line, alignment)

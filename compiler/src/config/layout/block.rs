@@ -67,7 +67,7 @@ impl Work {
     /// A rough total, by which blocks are compared.
     pub(super) fn cost(&self, vector_weight: f64) -> f64 {
         let instructions = 2.0 * (self.loads + self.lds_stores)
-            + (self.vector_ops + mask_ops(self.masks, self.divisions)) * vector_weight
+            + (self.vector_ops + addressing_ops(self.masks, self.divisions)) * vector_weight
             + self.setup_ops;
         instructions
             + self.lines
@@ -175,7 +175,8 @@ impl Tile<'_> {
             self.element_bytes < 4 && lds_bytes > self.element_bytes && (run == 1 || self.is_transposed());
         let shuffles = if is_shuffled { elements * (4 - self.element_bytes) / 4 } else { 0 };
 
-        let [masks, divisions, mask_registers] = self.masking(block).map(|count| rounds * count as f64);
+        let masking = self.masking(block);
+        let (masks, divisions) = (rounds * masking.positions as f64, rounds * masking.divisions as f64);
         let repeats = f64::from(self.changes_with_steps.contains(&true));
         Work {
             loads: rounds * loads as f64,
@@ -188,14 +189,14 @@ impl Tile<'_> {
             vector_ops: rounds * shuffles as f64 + busy_rounds * elements as f64 * self.prologue_ops,
             masks: repeats * masks,
             divisions: repeats * divisions,
-            setup_ops: mask_ops(masks, divisions),
+            setup_ops: addressing_ops(masks, divisions),
             registers: rounds * load_registers as f64 + 2.0,
-            mask_registers,
+            mask_registers: rounds * masking.registers as f64,
         }
     }
 
-    /// Adds what depends on the deal. An index that all lanes share is divided on the scalar unit, and a tile that
-    /// ends where a row does needs no division.
+    /// Adds what depends on the deal. An index that all lanes share is divided on the scalar unit, and so is one
+    /// whose whole span in the tile is regular.
     pub(super) fn dealt(&self, work: Work, block: &[i64], deal: &Deal) -> Work {
         let is_divided = |&axis: &usize| {
             self.changes_with_steps[axis]
@@ -225,13 +226,11 @@ impl Tile<'_> {
         self.in_memory.first().copied() != in_lds
     }
 
-    /// The masks and the divisions that a block needs, and the registers that they take.
-    ///
     /// Each irregular position needs its own comparisons. Along the packed axis it needs its own divisions
     /// too, unless they fold at compile time. Divisions along other axes are done before the first step.
-    fn masking(&self, block: &[i64]) -> [i64; 3] {
+    fn masking(&self, block: &[i64]) -> Masking {
         if self.accesses.iter().all(|access| access.period == 0) {
-            return [0; 3];
+            return Masking::default();
         }
         let along = |axis: usize| self.positions(block, axis);
         let positions: i64 = (0..block.len()).map(along).product();
@@ -240,11 +239,19 @@ impl Tile<'_> {
             (1..8).contains(&self.periods[axis]) && !folds
         };
         let divisions = self.packed_axis.filter(divides).map_or(0, along);
-        [positions, divisions, 1 + positions.min(along(0).max(8))]
+        Masking { positions, divisions, registers: 1 + positions.min(along(0).max(8)) }
     }
 }
 
-fn mask_ops(masks: f64, divisions: f64) -> f64 {
+/// What a block's masks and addresses need.
+#[derive(Default)]
+struct Masking {
+    positions: i64,
+    divisions: i64,
+    registers: i64,
+}
+
+fn addressing_ops(masks: f64, divisions: f64) -> f64 {
     COMPARISON_OPS * masks + DIVISION_OPS * divisions
 }
 

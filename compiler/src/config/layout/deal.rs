@@ -59,7 +59,7 @@ impl Deal {
         self.rounds_in_box() * OPS_PER_AXIS * self.in_box.iter().filter(|&&size| size > 1).count() as i64
     }
 
-    /// How many places a thread has along an axis, over all its rounds. None counts if all lanes share them.
+    /// How many places a thread has along an axis, over all its rounds. It is 0 if all lanes share each place.
     pub(super) fn lane_places(&self, axis: usize) -> i64 {
         match self.in_box[axis] {
             1 => 0,

@@ -18,7 +18,8 @@ pub(crate) struct AxisAccess {
     /// An aligned run of positions whose length divides this has evenly spaced addresses and a single mask.
     /// If it is 0, that is true of any run.
     pub period: i64,
-    /// Whether it joins several dimensions of a tensor, so that a position must be divided to find its address.
+    /// Whether it joins several dimensions of a tensor, so that a position must be divided to find its address. A
+    /// joint past the probed positions is missed, which affects only the estimate.
     pub is_merged: bool,
     /// A number that divides the extent.
     pub extent_factor: i64,

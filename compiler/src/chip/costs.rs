@@ -45,6 +45,8 @@ pub struct Costs {
     pub(crate) mask_ops: f64,
     /// The vector instructions for each merged index that a step takes apart.
     pub(crate) division_ops: f64,
+    /// The scalar instructions for each such index that all lanes share.
+    pub(crate) scalar_division_ops: f64,
     /// The vector instructions that any step takes.
     pub(crate) step_vector_ops: f64,
     /// The SIMD cycles that are lost for each instruction that does not use the SIMD.

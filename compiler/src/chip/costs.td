@@ -52,6 +52,7 @@ def Vega20Costs : Costs {
   string register_margin = "0.694";
   string register_spread = "0.982";
   string scalar_corner = "11.2";
+  string scalar_division_ops = "20.0";
   string scalar_weight = "0.920";
   string setup_weight = "0.265";
   string shared_wait_share = "0.929";
@@ -126,6 +127,7 @@ def Cdna2Costs : Costs {
   string register_margin = "2.00";
   string register_spread = "3.00";
   string scalar_corner = "0.987";
+  string scalar_division_ops = "20.0";
   string scalar_weight = "2.37";
   string setup_weight = "0.122";
   string shared_wait_share = "0.0100";
@@ -200,6 +202,7 @@ def Cdna3Costs : Costs {
   string register_margin = "1.81";
   string register_spread = "2.51";
   string scalar_corner = "3.07";
+  string scalar_division_ops = "20.0";
   string scalar_weight = "0.434";
   string setup_weight = "0.222";
   string shared_wait_share = "0.0101";
@@ -274,6 +277,7 @@ def Rdna2Costs : Costs {
   string register_margin = "2.00";
   string register_spread = "3.00";
   string scalar_corner = "1.38";
+  string scalar_division_ops = "20.0";
   string scalar_weight = "0.736";
   string setup_weight = "0.590";
   string shared_wait_share = "0.0100";
@@ -348,6 +352,7 @@ def Rdna3Costs : Costs {
   string register_margin = "2.00";
   string register_spread = "3.00";
   string scalar_corner = "1.95";
+  string scalar_division_ops = "20.0";
   string scalar_weight = "0.732";
   string setup_weight = "0.0905";
   string shared_wait_share = "0.0954";
@@ -422,6 +427,7 @@ def Rdna4Costs : Costs {
   string register_margin = "2.00";
   string register_spread = "3.00";
   string scalar_corner = "1.34";
+  string scalar_division_ops = "20.0";
   string scalar_weight = "0.542";
   string setup_weight = "0.562";
   string shared_wait_share = "0.00998";

@@ -174,6 +174,7 @@ impl Tiled {
             other: step.lds_instructions
                 + costs.load_issue_ops * step.loads
                 + matrix_issues
+                + costs.scalar_division_ops * step.scalar_divisions
                 + costs.step_scalar_ops,
         }
     }

@@ -38,9 +38,10 @@ pub(super) struct Step {
     /// The part of `multiply_cycles` in which FMAs or dot products read a window.
     pub window_cycles: f64,
     pub vector_ops: f64,
-    /// See [`Work::masks`] and [`Work::divisions`].
+    /// These three are as in [`Work`].
     pub masks: f64,
     pub divisions: f64,
+    pub scalar_divisions: f64,
     pub lds_instructions: f64,
     pub lds_read_cycles: f64,
     pub lds_store_cycles: f64,
@@ -119,6 +120,7 @@ impl Estimator<'_> {
                 vector_ops: loads * (2.0 + prologue_ops * 16.0 / self.product.element.bytes() as f64),
                 masks: 0.0,
                 divisions: 0.0,
+                scalar_divisions: 0.0,
                 setup_ops: loads * 8.0,
                 registers: loads * 4.0,
                 mask_registers: loads,
@@ -159,6 +161,7 @@ impl Estimator<'_> {
             vector_ops: depth * reads.conversions + copy.vector_ops,
             masks: copy.masks,
             divisions: copy.divisions,
+            scalar_divisions: copy.scalar_divisions,
             lds_instructions: depth * reads.instructions + copy.lds_stores,
             lds_read_cycles,
             lds_store_cycles: (copy.lds_dwords + copy.lds_stores) * tiling.lds_cycles_per_dword(),

@@ -33,6 +33,8 @@ pub(crate) struct Work {
     pub masks: f64,
     /// The merged indices that are taken apart again in each step. It is a guess until the blocks are dealt.
     pub divisions: f64,
+    /// The same, for indices that all lanes share, which the scalar unit takes apart.
+    pub scalar_divisions: f64,
     /// The vector instructions that run once, before the first step.
     pub setup_ops: f64,
     /// The registers that the loads fill.
@@ -56,6 +58,7 @@ impl Add for Work {
             vector_ops: self.vector_ops + other.vector_ops,
             masks: self.masks + other.masks,
             divisions: self.divisions + other.divisions,
+            scalar_divisions: self.scalar_divisions + other.scalar_divisions,
             setup_ops: self.setup_ops + other.setup_ops,
             registers: self.registers + other.registers,
             mask_registers: self.mask_registers + other.mask_registers,
@@ -189,23 +192,27 @@ impl Tile<'_> {
             vector_ops: rounds * shuffles as f64 + busy_rounds * elements as f64 * self.prologue_ops,
             masks: repeats * masks,
             divisions: repeats * divisions,
+            scalar_divisions: 0.0,
             setup_ops: addressing_ops(masks, divisions),
             registers: rounds * load_registers as f64 + 2.0,
             mask_registers: rounds * masking.registers as f64,
         }
     }
 
-    /// Adds what depends on the deal. An index that all lanes share is divided on the scalar unit, and so is one
-    /// whose whole span in the tile is regular.
+    /// Adds what depends on the deal. An axis whose whole span in the tile is regular takes too few divisions to count.
     pub(super) fn dealt(&self, work: Work, block: &[i64], deal: &Deal) -> Work {
         let is_divided = |&axis: &usize| {
             self.changes_with_steps[axis]
                 && self.accesses[axis].is_merged
                 && self.periods[axis] % self.spans[axis] != 0
         };
-        let divided = (0..block.len()).filter(is_divided);
-        let divisions: i64 = divided.map(|axis| self.positions(block, axis) * deal.lane_places(axis)).sum();
-        Work { divisions: divisions as f64, setup_ops: work.setup_ops + deal.vector_ops() as f64, ..work }
+        let count = |is_shared: bool| {
+            let divided =
+                (0..block.len()).filter(is_divided).filter(|&axis| deal.is_shared(axis) == is_shared);
+            divided.map(|axis| (self.positions(block, axis) * deal.places(axis)) as f64).sum()
+        };
+        let setup_ops = work.setup_ops + deal.vector_ops() as f64;
+        Work { divisions: count(false), scalar_divisions: count(true), setup_ops, ..work }
     }
 
     /// The widest store that the elements of a block can share in LDS.

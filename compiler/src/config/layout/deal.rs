@@ -59,12 +59,15 @@ impl Deal {
         self.rounds_in_box() * OPS_PER_AXIS * self.in_box.iter().filter(|&&size| size > 1).count() as i64
     }
 
-    /// How many places a thread has along an axis, over all its rounds. It is 0 if all lanes share each place.
-    pub(super) fn lane_places(&self, axis: usize) -> i64 {
-        match self.in_box[axis] {
-            1 => 0,
-            size => div_ceil(self.counts[axis], size) * self.rounds_in_box(),
-        }
+    /// Whether all lanes have the same places along an axis.
+    pub(super) fn is_shared(&self, axis: usize) -> bool {
+        self.in_box[axis] == 1
+    }
+
+    /// How many places a thread has along an axis, over all its rounds.
+    pub(super) fn places(&self, axis: usize) -> i64 {
+        div_ceil(self.counts[axis], self.in_box[axis])
+            * if self.is_shared(axis) { 1 } else { self.rounds_in_box() }
     }
 
     fn place(&self, number: &Index) -> Vec<Index> {

@@ -170,6 +170,8 @@ impl Tiled {
         origin: &[Index],
         slice: &Index,
     ) -> Vec<Store> {
+        let kernel = self.over_product_loops(kernel);
+        let reduction = kernel.reduction().expect("it has a product");
         let stores = sums.iter().flat_map(|(place, sums)| {
             let point =
                 origin.iter().zip(&place.in_tile).map(|(origin, offset)| origin + offset).collect_vec();
@@ -180,15 +182,23 @@ impl Tiled {
                 parallel.map(|(each, index)| Condition::below(index, &each.extent)),
             )
             .collect_vec();
-            let kernel_point = self.product.kernel_loops.iter().map(|index| index.at(&point));
-            let loops = (0..).map(LoopId).zip(chain(kernel_point, [slice.clone()])).collect();
+            let loops = (0..).map(LoopId).zip(chain(point, [slice.clone()])).collect();
             let mut point = Point { loops, inside, results: HashMap::new() };
-            let totals = izip!(sums, &self.reduction.accumulators)
-                .map(|(sum, it)| sum.added_to(&point.scalar(&it.init)));
-            point.results.insert(self.reduction.clone(), totals.collect());
-            point.stores(kernel)
+            let totals =
+                izip!(sums, &reduction.accumulators).map(|(sum, it)| sum.added_to(&point.scalar(&it.init)));
+            point.results.insert(reduction.clone(), totals.collect());
+            point.stores(&kernel)
         });
         stores.collect()
+    }
+
+    /// The kernel in terms of the product's loops and the slice. Here the digits of a merged loop join up again in
+    /// each address. They may not once a tile's origin is added, and neighbours would then be stored one by one.
+    fn over_product_loops(&self, kernel: &Kernel) -> Kernel {
+        let extents = self.product.loops.iter().map(|each| each.extent.clone());
+        let slice = Index::of_loop(LoopId(self.product.loops.len()), &self.slice_count);
+        let old_loops = chain(self.product.kernel_loops.clone(), [slice]).collect_vec();
+        kernel.over_loops(chain(extents, [self.slice_count.clone()]).collect(), &old_loops)
     }
 }
 

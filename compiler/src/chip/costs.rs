@@ -142,7 +142,10 @@ pub struct Costs {
     pub(crate) odd_wave_share: f64,
     /// The share of the first loads' and last stores' time that adds to it.
     pub(crate) busy_burst_share: f64,
-    /// The corner between that time and the rest of the estimate.
+    /// The weights of the times for which LDS and the path to L2 are busy. The estimate is no less than these either.
+    pub(crate) busy_lds_weight: f64,
+    pub(crate) busy_l2_weight: f64,
+    /// The corner between those times and the rest of the estimate.
     pub(crate) busy_corner: f64,
     /// A kernel whose count of registers is this far below a step in occupancy is as likely as not to pass it.
     pub(crate) register_margin: f64,

@@ -131,8 +131,8 @@ impl Tiled {
             cold_share: (LINES_PER_WAIT * self.dram_bytes / fetched_bytes).min(1.0),
         };
         let chain = core.chain_cycles();
-        let cycles =
-            norm(costs.busy_corner, &[core.cycles(per_core, chain), core.busy_cycles(per_core, chain)]);
+        let least = greatest([core.busy_cycles(per_core, chain), core.transfer_cycles(per_core)]);
+        let cycles = norm(costs.busy_corner, &[core.cycles(per_core, chain), least]);
         LAUNCH_US
             + chip.cycles_us(costs.start_cycles + costs.power_share * peak_cycles)
             + norm(costs.dram_corner, &[chip.cycles_us(cycles), dram_us])
@@ -250,6 +250,14 @@ impl Core<'_> {
         (workgroups * tiled.waves / self.simds).ceil() * wave * (1.0 + uneven)
             + unfilled * waits
             + costs.busy_burst_share * self.burst_cycles(together)
+    }
+
+    /// The time for which LDS or the path to L2 moves data, whichever is longer. No overlap can beat that either.
+    fn transfer_cycles(&self, workgroups: f64) -> f64 {
+        let Self { tiled, costs, .. } = self;
+        let step = tiled.step.lds_read_cycles + tiled.step.lds_store_cycles + tiled.step.conflict_cycles;
+        let lds = costs.busy_lds_weight * (tiled.steps * step + tiled.ends.exchange_cycles);
+        workgroups * tiled.waves * lds.max(costs.busy_l2_weight * self.of_wave(|it| it.l2))
     }
 
     /// The time in L2 of the first loads and the last stores of some workgroups.

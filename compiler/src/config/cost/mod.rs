@@ -22,7 +22,7 @@ use crate::ir::{Kernel, Scalar, TensorId, TensorType};
 /// By how much the count of a kernel's registers may be wrong.
 const UNCOUNTED_REGISTERS: i64 = 10;
 /// From this many waves on a SIMD, one more or less makes little difference.
-const MANY_WAVES: i64 = 4;
+const MANY_WAVES: i64 = 8;
 /// A dynamic size at which a kernel fills the chip.
 const LARGE_SIZE: i64 = 256;
 

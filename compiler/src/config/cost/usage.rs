@@ -149,7 +149,7 @@ impl Estimator<'_> {
         // Nothing is read ahead across the end of a loop.
         let late_reads = match tiling.feed(self.product) {
             Feed::Late => groups,
-            _ => groups.min(depth / tiling.unrolled_depths(self.product) as f64),
+            _ => depth / tiling.unrolled_depths(self.product) as f64,
         };
         let lds_read_cycles = depth * reads.dwords * tiling.lds_cycles_per_dword();
         let used_bytes = tiling.unpadded_bytes(self.product).map(|bytes| bytes as f64).iter().sum::<f64>()

@@ -101,6 +101,8 @@ pub struct Costs {
     pub(crate) read_queue_share: f64,
     /// The share of a workgroup's time in L0 that each of its waves waits to issue its loads.
     pub(crate) load_queue_share: f64,
+    /// The share of a load's latency that a wave waits each time that it has too many loads in flight.
+    pub(crate) stall_share: f64,
     /// The cycles for which a wave idles after an instruction that does not use the SIMD.
     pub(crate) idle_cycles: f64,
     /// The share of its own time in LDS for which a wave idles.

@@ -60,6 +60,7 @@ def Vega20Costs : Costs {
   string shared_wait_share = "0.929";
   string spare_share = "0.0221";
   string staging_weight = "0.0860";
+  string stall_share = "0.100";
   string start_cycles = "231";
   string start_vector_ops = "7.09";
   string step_cycles = "280";
@@ -137,6 +138,7 @@ def Cdna2Costs : Costs {
   string shared_wait_share = "0.0100";
   string spare_share = "0.468";
   string staging_weight = "0.103";
+  string stall_share = "0.100";
   string start_cycles = "754";
   string start_vector_ops = "7.85";
   string step_cycles = "122";
@@ -214,6 +216,7 @@ def Cdna3Costs : Costs {
   string shared_wait_share = "0.0101";
   string spare_share = "0.0547";
   string staging_weight = "0.0929";
+  string stall_share = "0.100";
   string start_cycles = "248";
   string start_vector_ops = "15.0";
   string step_cycles = "878";
@@ -291,6 +294,7 @@ def Rdna2Costs : Costs {
   string shared_wait_share = "0.0100";
   string spare_share = "0.0251";
   string staging_weight = "0.429";
+  string stall_share = "0.100";
   string start_cycles = "579";
   string start_vector_ops = "31.6";
   string step_cycles = "84.5";
@@ -362,12 +366,13 @@ def Rdna3Costs : Costs {
   string register_margin = "2.00";
   string register_spread = "3.00";
   string scalar_corner = "2.18";
-  string scalar_division_ops = "21.0";
+  string scalar_division_ops = "40.0";
   string scalar_weight = "0.560";
   string setup_weight = "0.0836";
   string shared_wait_share = "0.0956";
   string spare_share = "0.00657";
   string staging_weight = "1.15";
+  string stall_share = "0.500";
   string start_cycles = "215";
   string start_vector_ops = "35.3";
   string step_cycles = "28.6";
@@ -445,6 +450,7 @@ def Rdna4Costs : Costs {
   string shared_wait_share = "0.00998";
   string spare_share = "0.0200";
   string staging_weight = "0.588";
+  string stall_share = "0.100";
   string start_cycles = "546";
   string start_vector_ops = "31.8";
   string step_cycles = "98.1";

@@ -12,6 +12,8 @@ pub(super) const LAUNCH_US: f64 = 3.0;
 const L2_UNIT_BYTES: f64 = 64.0;
 /// A wait for loads ends with the slowest. About this many lines are in flight together.
 const LINES_PER_WAIT: f64 = 8.0;
+/// A wave's counter holds this many loads. It stalls at the next until the first has arrived.
+const LOADS_IN_FLIGHT: f64 = 63.0;
 /// The count of registers is often too high by this many.
 const FAIR_RISK_REGISTERS: f64 = 4.0;
 
@@ -293,7 +295,10 @@ impl Core<'_> {
     fn chain_cycles(&self) -> f64 {
         let Self { tiled, costs, step, ends, .. } = self;
         let (waves, on_simd) = (tiled.waves, (tiled.waves / self.simds).ceil());
+        let latency = costs.latency_cycles + costs.cold_cycles * self.cold_share;
+        let stalls = ((tiled.step.loads / LOADS_IN_FLIGHT).ceil() - 1.0).max(0.0);
         let own_waits = costs.idle_cycles * step.other
+            + costs.stall_share * stalls * latency
             + costs.lds_idle_share * step.lds
             + costs.read_cycles * tiled.step.late_reads
             + waves
@@ -303,9 +308,7 @@ impl Core<'_> {
             on_simd * step.simd + own_waits,
             waves * step.lds,
             costs.memory_crowding * waves * step.memory,
-            costs.latency_cycles
-                + costs.cold_cycles * self.cold_share
-                + costs.transfer_share * waves * step.l2,
+            latency + costs.transfer_share * waves * step.l2,
         ]);
         let barrier = costs.barrier_cycles * libm::log2(waves);
         let staging = match tiled.lds_buffers {

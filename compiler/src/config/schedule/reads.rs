@@ -8,8 +8,11 @@ use super::tiling::Tiling;
 use crate::chip::Unit;
 use crate::config::product::{GemmDim, Product};
 
-/// Operands are read one group ahead of their use if a group takes no more registers than this.
+/// The most registers that hold operands which are read ahead of their use.
 const MAX_REGISTERS_AHEAD: f64 = 48.0;
+/// A group is read at least this many FMAs before its use, or a wave alone on its SIMD would mostly wait for LDS.
+const FMAS_AHEAD: i64 = 32;
+const MAX_GROUPS_AHEAD: i64 = 4;
 /// About how many registers a thread needs besides its sums and operands.
 const OTHER_REGISTERS: f64 = 40.0;
 /// A streamed fragment is read this long before its use, which covers the latency of LDS and its queue.
@@ -21,8 +24,8 @@ const STREAM_CYCLES: i64 = 96;
 pub(crate) enum Feed {
     /// Each group is read just before its use.
     Late,
-    /// Each group is read during the multiplies of the one before.
-    GroupAhead,
+    /// Each group is read during the multiplies of the one that is this many before it.
+    Ahead { groups: i64 },
     /// Each fragment is read this many matrix instructions before its first use. Few are then live at once,
     /// which leaves the registers to the sums.
     Stream { lead: i64 },
@@ -133,10 +136,11 @@ impl Tiling {
             - (sums * self.results_per_thread()) as f64
             - OTHER_REGISTERS;
         if group > MAX_REGISTERS_AHEAD || (group..2.0 * group).contains(&room) {
-            Feed::Late
-        } else {
-            Feed::GroupAhead
+            return Feed::Late;
         }
+        let fmas = sums * self.depths_read_together(product);
+        let wanted = if self.multiply.is_matrix() { 1 } else { div_ceil(FMAS_AHEAD, fmas) };
+        Feed::Ahead { groups: wanted.min(MAX_GROUPS_AHEAD).min((MAX_REGISTERS_AHEAD / group) as i64) }
     }
 
     /// Whether the operand of the rows or the columns lies in LDS as it does in memory, for reads that transpose
@@ -160,7 +164,7 @@ impl Tiling {
     pub(in crate::config) fn operand_registers(&self, product: &Product) -> f64 {
         match self.feed(product) {
             Feed::Late => self.group_registers(product),
-            Feed::GroupAhead => 2.0 * self.group_registers(product),
+            Feed::Ahead { groups } => (groups + 1) as f64 * self.group_registers(product),
             // The shorter dimension's fragments stay, as do any that phases share. The others pass by.
             Feed::Stream { lead } => {
                 let (shorter, dims) = (self.shorter_dim(product), [GemmDim::Rows, GemmDim::Columns]);

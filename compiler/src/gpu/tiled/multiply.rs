@@ -143,10 +143,11 @@ impl<'a, 'b, 'c> Multiplier<'a, 'b, 'c> {
                     let first_use = (start(group)..start(group + 1)).find(uses)?;
                     Some(read(vec![step], first_use.saturating_sub(lead as usize)))
                 })),
-                Feed::GroupAhead if group > 0 => {
-                    reads.push(read(steps.collect(), (start(group - 1) + operand + 1).min(start(group) - 1)));
+                Feed::Ahead { groups } => {
+                    let during = |earlier: usize| (start(earlier) + operand + 1).min(start(earlier + 1) - 1);
+                    reads.push(read(steps.collect(), group.checked_sub(groups as usize).map_or(0, during)));
                 }
-                Feed::GroupAhead | Feed::Late => reads.push(read(steps.collect(), start(group))),
+                Feed::Late => reads.push(read(steps.collect(), start(group))),
             }
         }
         reads.sort_by_key(|read| read.before_turn);

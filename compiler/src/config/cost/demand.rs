@@ -131,6 +131,7 @@ impl Tiled {
             ends: self.ends_load(costs, &step),
             step,
             cold_share: (LINES_PER_WAIT * self.dram_bytes / fetched_bytes).min(1.0),
+            step_dram: dram_us / chip.cycles_us(per_core * self.steps),
         };
         let chain = core.chain_cycles();
         let least = greatest([core.busy_cycles(per_core, chain), core.transfer_cycles(per_core)]);
@@ -210,6 +211,8 @@ struct Core<'a> {
     ends: Load,
     /// The share of its waits for loads that end with a line from DRAM.
     cold_share: f64,
+    /// The cycles that one step of one workgroup takes of the core's share of DRAM.
+    step_dram: f64,
 }
 
 impl Core<'_> {
@@ -230,6 +233,7 @@ impl Core<'_> {
             + tail
             + costs.partial_round_share * partial
             + costs.burst_share * self.burst_cycles(together)
+            + costs.burst_dram_share * together * self.step_dram
             + costs.uneven_share * uneven
     }
 
@@ -252,6 +256,7 @@ impl Core<'_> {
         (workgroups * tiled.waves / self.simds).ceil() * wave * (1.0 + uneven)
             + unfilled * waits
             + costs.busy_burst_share * self.burst_cycles(together)
+            + costs.busy_dram_share * together * self.step_dram
     }
 
     /// The time for which LDS or the path to L2 moves data, whichever is longer. No overlap can beat that either.
@@ -308,12 +313,13 @@ impl Core<'_> {
             on_simd * step.simd + own_waits,
             waves * step.lds,
             costs.memory_crowding * waves * step.memory,
-            latency + costs.transfer_share * waves * step.l2,
+            latency + costs.transfer_share * waves * step.l2 + costs.transfer_dram_share * self.step_dram,
         ]);
         let barrier = costs.barrier_cycles * libm::log2(waves);
         let staging = match tiled.lds_buffers {
             1 => {
                 barrier
+                    + costs.unhidden_dram_share * self.step_dram
                     + waves
                         * (costs.staging_weight * tiled.step.lds_store_cycles
                             + costs.unhidden_share * step.l2)

@@ -71,11 +71,9 @@ fn main() -> Result<()> {
 }
 
 impl Job {
-    /// In a fit, every second layer is a large one.
     fn seeds(&self) -> Vec<u64> {
         let seeds = (u64::from(self.flags.seed)..).take(self.flags.layers as usize);
-        let is_large = |seed: u64| !self.flags.check && seed % 2 == 1;
-        seeds.map(|seed| if is_large(seed) { seed + shapes::FIRST_LARGE_SEED } else { seed }).collect()
+        seeds.map(|seed| if self.flags.check { seed } else { shapes::for_fit(seed) }).collect()
     }
 
     fn options(&self, seed: u64) -> Options {

@@ -10,9 +10,18 @@ use rcc_runtime::ElementType::{Bf16, F16, F32, I8};
 const MULTIPLY_ADDS: Range<f64> = 2e7..2e10;
 /// Seeds from this one up give layers that fill the chip. Few ordinary draws do, yet such layers take most of a
 /// network's time.
-pub const FIRST_LARGE_SEED: u64 = 1 << 32;
+const FIRST_LARGE_SEED: u64 = 1 << 32;
 const LARGE_MULTIPLY_ADDS: Range<f64> = 2e9..5e10;
+/// Seeds from this one up give small layers whose filter outweighs their image. Those are rare draws too, yet they
+/// are the later half of a network at batch 1.
+const FIRST_SMALL_SEED: u64 = 2 << 32;
+const SMALL_MULTIPLY_ADDS: Range<f64> = 2e7..1e9;
 const MOST_ELEMENTS: usize = 1 << 25;
+
+/// The seed that a fit uses in place of this one. Half of its layers are large, and a quarter are small.
+pub fn for_fit(seed: u64) -> u64 {
+    seed + [0, FIRST_LARGE_SEED, FIRST_SMALL_SEED, FIRST_LARGE_SEED][seed as usize % 4]
+}
 
 pub fn may_use_winograd(seed: u64) -> bool {
     seed.is_multiple_of(3)
@@ -21,13 +30,16 @@ pub fn may_use_winograd(seed: u64) -> bool {
 /// A large layer that may use Winograd's method is drawn to suit it.
 pub fn layer(seed: u64) -> Convolution {
     let mut rng = Rng::with_seed(seed);
-    let work = if seed < FIRST_LARGE_SEED { MULTIPLY_ADDS } else { LARGE_MULTIPLY_ADDS };
     let is_sensible = |it: &Convolution| {
         let pixels: usize = it.axes.iter().map(|axis| axis.size).product();
         let elements = it.batch * it.groups * it.channels.max(it.filters) * pixels;
-        work.contains(&it.multiply_adds())
-            && elements <= MOST_ELEMENTS
-            && (seed < FIRST_LARGE_SEED || !may_use_winograd(seed) || suits_winograd(it))
+        let taps: usize = it.axes.iter().map(|axis| axis.window).product();
+        let (work, is_of_kind) = match seed {
+            ..FIRST_LARGE_SEED => (MULTIPLY_ADDS, true),
+            FIRST_SMALL_SEED.. => (SMALL_MULTIPLY_ADDS, it.filters * taps > it.batch * pixels),
+            _ => (LARGE_MULTIPLY_ADDS, !may_use_winograd(seed) || suits_winograd(it)),
+        };
+        work.contains(&it.multiply_adds()) && elements <= MOST_ELEMENTS && is_of_kind
     };
     std::iter::repeat_with(|| draw(&mut rng)).find(is_sensible).expect("the draws never end")
 }

@@ -131,7 +131,7 @@ impl Tiled {
             ends: self.ends_load(costs, &step),
             step,
             cold_share: (LINES_PER_WAIT * self.dram_bytes / fetched_bytes).min(1.0),
-            step_dram: dram_us / chip.cycles_us(per_core * self.steps),
+            step_dram: dram_us / chip.cycles_us((per_core / resident).max(1.0) * self.steps),
         };
         let chain = core.chain_cycles();
         let least = greatest([core.busy_cycles(per_core, chain), core.transfer_cycles(per_core)]);
@@ -211,7 +211,7 @@ struct Core<'a> {
     ends: Load,
     /// The share of its waits for loads that end with a line from DRAM.
     cold_share: f64,
-    /// The cycles that one step of one workgroup takes of the core's share of DRAM.
+    /// The cycles in DRAM for one step of all the workgroups that it holds. Each of them waits in that one queue.
     step_dram: f64,
 }
 
@@ -233,7 +233,7 @@ impl Core<'_> {
             + tail
             + costs.partial_round_share * partial
             + costs.burst_share * self.burst_cycles(together)
-            + costs.burst_dram_share * together * self.step_dram
+            + costs.burst_dram_share * self.step_dram
             + costs.uneven_share * uneven
     }
 
@@ -256,7 +256,7 @@ impl Core<'_> {
         (workgroups * tiled.waves / self.simds).ceil() * wave * (1.0 + uneven)
             + unfilled * waits
             + costs.busy_burst_share * self.burst_cycles(together)
-            + costs.busy_dram_share * together * self.step_dram
+            + costs.busy_dram_share * self.step_dram
     }
 
     /// The time for which LDS or the path to L2 moves data, whichever is longer. No overlap can beat that either.

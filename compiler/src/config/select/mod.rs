@@ -241,9 +241,12 @@ impl<'a> Selector<'a> {
             Excess::Over(registers) => (Effort::SELECT, launch.registers() - (registers + 1) / 2),
         };
         let next_of = |selector: &Selector, is_allowed: &dyn Fn(&Implementation) -> bool| {
-            let mut ranked =
-                selector.rank(size, effort).into_iter().filter(|(_, time_us)| time_us.is_finite());
-            ranked.find(|(it, _)| is_allowed(it) && it.main_launch().registers() <= most).map(|it| it.0)
+            let ranked = selector.rank(size, effort).into_iter();
+            let allowed = ranked.filter(|(it, time_us)| time_us.is_finite() && is_allowed(it));
+            // At a large size, all the best candidates may have large tiles. The lightest then beats a spill.
+            let surplus = |it: &Implementation| (it.main_launch().registers() - most).max(0);
+            let may_keep = if matches!(excess, Excess::Spill) { launch.registers() - most - 1 } else { 0 };
+            allowed.map(|it| it.0).min_by_key(surplus).filter(|it| surplus(it) <= may_keep)
         };
         if !launch.has_own_schedule {
             return next_of(self, &|it| it.is_split() || !spilled.is_split());

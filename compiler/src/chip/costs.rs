@@ -113,13 +113,13 @@ pub struct Costs {
     pub(crate) cold_cycles: f64,
     /// The share of the loads' time in L2 that is added to it too, since the last cannot arrive with the first.
     pub(crate) transfer_share: f64,
-    /// The same share, of one step's time in DRAM.
+    /// The share of one step's time in DRAM that counts in that way too.
     pub(crate) transfer_dram_share: f64,
     /// A step's loads are issued close together. This is their time over that of loads spread evenly.
     pub(crate) memory_crowding: f64,
     /// With one buffer, this share of a step's time in L2 shows.
     pub(crate) unhidden_share: f64,
-    /// The same share, of one step's time in DRAM.
+    /// The share of one step's time in DRAM that counts in that way too.
     pub(crate) unhidden_dram_share: f64,
     /// With one buffer, the weight of the stores to LDS that the multiplies wait for.
     pub(crate) staging_weight: f64,
@@ -148,7 +148,7 @@ pub struct Costs {
     pub(crate) odd_wave_share: f64,
     /// The share of the first loads' and last stores' time that adds to it.
     pub(crate) busy_burst_share: f64,
-    /// The same share, of one step's time in DRAM.
+    /// The share of one step's time in DRAM that counts in that way too.
     pub(crate) busy_dram_share: f64,
     /// The weights of the times for which LDS and the path to L2 are busy. The estimate is no less than these either.
     pub(crate) busy_lds_weight: f64,
@@ -167,7 +167,7 @@ pub struct Costs {
     pub(crate) uneven_share: f64,
     /// The first workgroups all load at once, and the last all store. Nothing multiplies for this share of that time.
     pub(crate) burst_share: f64,
-    /// The same share, of one step's time in DRAM.
+    /// The share of one step's time in DRAM that counts in that way too.
     pub(crate) burst_dram_share: f64,
 }
 

@@ -222,7 +222,7 @@ impl Core<'_> {
         // Workgroups drift apart, so each is replaced as it ends, and the last has no other to fill its waits.
         let each = self.round_cycles(together, chain, together == workgroups) / together;
         let tail = (self.round_cycles(1.0, chain, true) - each).max(0.0) * costs.tail_share;
-        // Some do not drift, and leave a last round that is not full. A fit weighs this against the tail.
+        // Those that stay in step leave a last round that is not full, and so fills its waits worse.
         let left = workgroups % together;
         let partial =
             if left > 0.0 { (self.round_cycles(left, chain, true) - left * each).max(0.0) } else { 0.0 };

@@ -199,7 +199,7 @@ impl Tile<'_> {
         }
     }
 
-    /// Adds what depends on the deal. An axis whose whole span in the tile is regular takes too few divisions to count.
+    /// Adds what depends on the deal. An axis whose whole span in the tile is regular needs so few divisions that they are ignored.
     pub(super) fn dealt(&self, work: Work, block: &[i64], deal: &Deal) -> Work {
         let is_divided = |&axis: &usize| {
             self.changes_with_steps[axis]

@@ -10,8 +10,9 @@ use crate::config::product::{GemmDim, Product};
 
 /// The most registers that hold operands which are read ahead of their use.
 const MAX_REGISTERS_AHEAD: f64 = 48.0;
-/// A group is read at least this many FMAs before its use, or a wave alone on its SIMD would mostly wait for LDS.
+/// A wave alone on its SIMD mostly waits for LDS, unless a group is read about this many FMAs before its use.
 const FMAS_AHEAD: i64 = 32;
+/// Each further group costs registers, and few threads have fewer than eight sums.
 const MAX_GROUPS_AHEAD: i64 = 4;
 /// About how many registers a thread needs besides its sums and operands.
 const OTHER_REGISTERS: f64 = 40.0;
@@ -24,7 +25,7 @@ const STREAM_CYCLES: i64 = 96;
 pub(crate) enum Feed {
     /// Each group is read just before its use.
     Late,
-    /// Each group is read during the multiplies of the one that is this many before it.
+    /// Each group is read during the multiplies of the one that is this many before it, or at the trip's start.
     Ahead { groups: i64 },
     /// Each fragment is read this many matrix instructions before its first use. Few are then live at once,
     /// which leaves the registers to the sums.

@@ -30,7 +30,7 @@ impl Tiling {
         let is_cut = |number: usize| product.cuts().iter().any(|cut| cut.tap == number);
         let least = loops.iter().skip_while(|it| !is_cut(it.0)).map(|it| it.1).product::<i64>();
         let sums: i64 = GemmDim::PARALLEL.iter().map(|&dim| self.repeats(product, dim)).product();
-        // Taps share their reads only within one trip, so a row of them may pass the budget.
+        // Taps share their reads only within one trip, so a row of them may pass the budget. Integer sums would spill.
         let row = if self.multiply.accumulator.is_float() { self.depths_read_together(product) } else { 1 };
         let limit = ((f64::from(budget) / (sums as f64 * product.density())) as i64).max(least).max(row);
         let mut unrolled = 1;

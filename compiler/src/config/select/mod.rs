@@ -226,7 +226,7 @@ impl<'a> Selector<'a> {
     }
 
     /// Finds a replacement for an implementation whose launch at `position` took too many registers. That is the
-    /// best candidate that needs fewer in that launch.
+    /// best candidate that needs enough fewer in that launch. After a spill, any lighter one is better than none.
     pub fn with_fewer_registers(
         &self,
         spilled: &Implementation,

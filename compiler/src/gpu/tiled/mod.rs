@@ -193,7 +193,7 @@ impl Tiled {
     }
 
     /// The kernel in terms of the product's loops and the slice. Here the digits of a merged loop join up again in
-    /// each address. They may not once a tile's origin is added, and neighbours would then be stored one by one.
+    /// each address. Adding a tile's origin first can keep them apart, and neighbours are then stored one by one.
     fn over_product_loops(&self, kernel: &Kernel) -> Kernel {
         let extents = self.product.loops.iter().map(|each| each.extent.clone());
         let slice = Index::of_loop(LoopId(self.product.loops.len()), &self.slice_count);
